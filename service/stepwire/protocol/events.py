@@ -1,0 +1,186 @@
+"""The events that a producer sends."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Tag, model_validator
+
+from stepwire.protocol.parsing import TAG
+from stepwire.protocol.reducer import Category, StepKind, StepStatus
+from stepwire.protocol.values import (
+    AnyCase,
+    Fields,
+    Id,
+    Input,
+    Instant,
+    LongText,
+    Seconds,
+    ShortText,
+    Value,
+    any_case,
+)
+
+KIND_OF_NAME: dict[str, StepKind] = {
+    "agent_started": "agent",
+    "context_loaded": "context",
+    "rag_retrieval": "retrieval",
+    "llm_call": "model",
+    "action_executed": "tool",
+    "agent_done": "agent",
+}
+RETRYABLE_CATEGORIES = frozenset({"network", "timeout", "provider"})
+
+
+class _Event(Input):
+    at: Instant | None = None
+
+
+class StepEvent(_Event):
+    """Starts, updates or ends a step. The same `id` again updates it."""
+
+    type: Annotated[Literal["step"], AnyCase]
+    id: Id | None = None
+    name: Id | None = None
+    kind: Annotated[StepKind, AnyCase] | None = None
+    status: Annotated[StepStatus, AnyCase] | None = None
+    parent_id: Id | None = None
+    label: ShortText | None = None
+    meta: Fields | None = None
+    private: Fields | None = None
+
+
+def _short_schema(schema: dict[str, Any]) -> None:
+    del schema["properties"]["meta"], schema["properties"]["text"]
+    schema["additionalProperties"] = True
+
+
+class ShortStep(_Event):
+    """A finished step whose other keys are its `meta`. `agent_done` also completes the message."""
+
+    model_config = ConfigDict(json_schema_extra=_short_schema)
+
+    step: Id
+    meta: Fields | None = None
+    private: Fields | None = None
+    text: LongText | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_meta(cls, given: Any) -> Any:
+        own = ("step", "private", "at", "text" if given["step"] == "agent_done" else "step")
+        meta = {key: v for key, v in given.items() if key not in own and v is not None}
+        return {key: given.get(key) for key in own} | {"meta": meta or None}
+
+
+class DeltaEvent(_Event):
+    """More of the answer, or of the reasoning. It may end in half a surrogate pair."""
+
+    type: Annotated[Literal["text", "reasoning"], AnyCase]
+    delta: str
+
+
+class TextResetEvent(_Event):
+    """Drops the text so far. First in an envelope, it lets a new attempt take over."""
+
+    type: Annotated[Literal["text_reset"], AnyCase]
+
+
+class DataEvent(_Event):
+    """A named value, such as citations. The last one of a name stands."""
+
+    type: Annotated[Literal["data"], AnyCase]
+    name: Id
+    value: Value = None
+
+
+class ActionEvent(_Event):
+    """Proposes a side effect that must run at most once."""
+
+    type: Annotated[Literal["action"], AnyCase]
+    id: Id
+    name: Id
+    args: Fields | None = None
+    label: ShortText | None = None
+    key: Id | None = None
+    confirm: bool = False
+    when: Annotated[Literal["completed", "now"], AnyCase] = "completed"
+    expires_in: Seconds = 900
+
+
+class LogEvent(_Event):
+    """Fields for the turn log. Viewers never get it."""
+
+    type: Annotated[Literal["log"], AnyCase]
+    fields: Fields
+
+
+class CompletedEvent(_Event):
+    """Ends the message well. `text` is the whole answer, and replaces the provisional one."""
+
+    type: Annotated[Literal["completed"], AnyCase]
+    text: LongText | None = None
+
+
+class FailedEvent(_Event):
+    """Ends the message with an error. Viewers are shown `message`."""
+
+    type: Annotated[Literal["failed"], AnyCase]
+    category: Annotated[Category, AnyCase]
+    message: ShortText | None = None
+    retryable: bool | None = None
+    private: Fields | None = None
+
+
+class CancelledEvent(_Event):
+    """Ends the message because it was stopped."""
+
+    type: Annotated[Literal["cancelled"], AnyCase]
+    reason: ShortText | None = None
+
+
+_MODELS: tuple[type[BaseModel], ...] = (
+    StepEvent,
+    DeltaEvent,
+    TextResetEvent,
+    DataEvent,
+    ActionEvent,
+    LogEvent,
+    CompletedEvent,
+    FailedEvent,
+    CancelledEvent,
+)
+_TAG_OF_TYPE = {
+    name: TAG + model.__name__
+    for model in _MODELS
+    for name in get_args(model.model_fields["type"].annotation)
+}
+
+
+def _tag(given: Any) -> str | None:
+    if not isinstance(given, dict):
+        return None
+    if isinstance(given.get("step"), str):
+        return TAG + "ShortStep"
+    name = given.get("type")
+    if not isinstance(name, str):
+        return None
+    return _TAG_OF_TYPE.get(name) or _TAG_OF_TYPE.get(any_case(name))
+
+
+Event = Annotated[
+    Annotated[ShortStep, Tag(TAG + "ShortStep")]
+    | Annotated[StepEvent, Tag(TAG + "StepEvent")]
+    | Annotated[DeltaEvent, Tag(TAG + "DeltaEvent")]
+    | Annotated[TextResetEvent, Tag(TAG + "TextResetEvent")]
+    | Annotated[DataEvent, Tag(TAG + "DataEvent")]
+    | Annotated[ActionEvent, Tag(TAG + "ActionEvent")]
+    | Annotated[LogEvent, Tag(TAG + "LogEvent")]
+    | Annotated[CompletedEvent, Tag(TAG + "CompletedEvent")]
+    | Annotated[FailedEvent, Tag(TAG + "FailedEvent")]
+    | Annotated[CancelledEvent, Tag(TAG + "CancelledEvent")],
+    Discriminator(
+        _tag,
+        custom_error_type="unknown_type",
+        custom_error_message="should be an object with a step name, or a type that is one of "
+        + ", ".join(_TAG_OF_TYPE),
+    ),
+]

@@ -1,0 +1,25 @@
+"""The limits on what a producer sends. Each is a setting of the same name."""
+
+from pydantic import BaseModel, Field, PositiveInt
+
+KIB = 1024
+MIB = 1024 * KIB
+
+
+class Limits(BaseModel):
+    max_body_bytes: PositiveInt = 8 * MIB
+    max_envelope_events: PositiveInt = 1000
+    max_request_envelopes: PositiveInt = 1000
+    max_text_bytes: PositiveInt = 2 * MIB
+    max_steps: PositiveInt = 2000
+    max_actions: PositiveInt = 100
+    max_message_bytes: PositiveInt = 8 * MIB
+    max_value_bytes: PositiveInt = 64 * KIB
+    # A snapshot nests a value three levels deeper, and must stay inside what JSON parsers take.
+    max_nesting: int = Field(default=32, ge=1, le=100)
+    max_id_length: PositiveInt = 200
+
+
+def past(setting: str, limit: float) -> str:
+    """The end of a sentence that refuses something for a limit, and names its setting."""
+    return f"the limit is {limit:,} (STEPWIRE_{setting.upper()})"

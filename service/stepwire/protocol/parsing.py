@@ -1,0 +1,66 @@
+"""From a caller's bytes to a model, or to a refusal that names the place and the cause."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from stepwire.protocol.errors import Refusal
+from stepwire.protocol.limits import Limits, past
+from stepwire.protocol.values import clean
+
+Model = TypeVar("Model", bound=BaseModel)
+
+# A union's tag begins with this, so that it can be left out of a place.
+TAG = "\x00"
+
+_CAUSES = {
+    "missing": "is missing",
+    "extra_forbidden": "is not a known key",
+    "model_type": "should be a JSON object",
+    "dict_type": "should be a JSON object",
+    "list_type": "should be a JSON array",
+    "string_unicode": "has a key that holds half a surrogate pair",
+}
+
+
+def load_json(body: bytes | str, limits: Limits) -> Any:
+    """NaN and half surrogates get through, so that validation can place or mend them."""
+    try:
+        return json.loads(body)
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg} at line {error.lineno}, column {error.colno}"
+    except UnicodeDecodeError as error:
+        cause = f"byte {error.start:,} is not {error.encoding.upper()}"
+    except ValueError:
+        cause = "a number has too many digits"
+    except RecursionError:
+        too_deep = f"The body is nested too deeply: {past('max_nesting', limits.max_nesting)}."
+        raise Refusal("limit", too_deep) from None
+    raise Refusal("invalid", f"The body is not JSON: {cause}.")
+
+
+def validate(model: type[Model], given: Any, limits: Limits, *within: str | int) -> Model:
+    """`within` is where `given` stands in the request."""
+    try:
+        valid: Model = model.__pydantic_validator__.validate_python(given, context=limits)
+    except ValidationError as error:
+        found = error.errors(include_url=False, include_input=False)
+        # A misspelt key also makes one missing, and is the cause to name.
+        first = next((each for each in found if each["type"] == "extra_forbidden"), found[0])
+        raise _refusal(first, within) from None
+    return valid
+
+
+def _refusal(error: ErrorDetails, within: Sequence[str | int]) -> Refusal:
+    place = "".join(
+        f"[{part}]" if isinstance(part, int) else f".{clean(part[:60])}"
+        for part in (*within, *error["loc"])
+        if not str(part).startswith(TAG)
+    )
+    cause = _CAUSES.get(error["type"]) or error["msg"].removeprefix("Input ")
+    separator = ": " if cause[0].isupper() else " "
+    code = error.get("ctx", {}).get("code", "invalid")
+    return Refusal(code, f"{place.removeprefix('.') or 'The body'}{separator}{cause}.")

@@ -1,0 +1,34 @@
+"""A whole turn, as it passes between Redis and the turn log."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from stepwire.protocol.reducer import Snapshot, Step
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    org: str
+    snapshot: Snapshot
+    # New when the message is created afresh, and the same after a restore from the turn log.
+    history: str
+    # Grows within a history, so an older copy can be told from a newer one.
+    version: int
+    # Those that are set, of: user_id, agent, traceparent, job_kind, woken_by, export,
+    # idle_timeout, max_duration, and the creating producer.
+    options: dict[str, Any] = field(default_factory=dict)
+    # The first key to write to the message (P1).
+    key_name: str | None = None
+    # By step id, late fields included.
+    private: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # By id: steps as they were reported after the end, which viewers never saw (W4).
+    late: dict[str, Step] = field(default_factory=dict)
+    failure_private: dict[str, Any] = field(default_factory=dict)
+    log: dict[str, Any] = field(default_factory=dict)
+    first_text_at: int | None = None
+    # P4: only the ids are left, and nothing may be stored under them again.
+    erased: bool = False
+
+    @property
+    def message_id(self) -> str:
+        return self.snapshot["message_id"]

@@ -1,0 +1,201 @@
+"""The snapshot of a message, and the fold that brings it up to date (R8).
+
+The TypeScript client has the same fold. Both run the cases in tests/vectors.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, cast
+
+from typing_extensions import TypedDict
+
+State = Literal["accepted", "running", "completed", "cancelled", "failed"]
+StepKind = Literal["agent", "context", "retrieval", "model", "tool", "other"]
+StepStatus = Literal["running", "ok", "error", "denied", "cancelled"]
+Category = Literal["network", "timeout", "provider", "safety", "validation", "internal"]
+ActionStatus = Literal[
+    "proposed",
+    "confirmed",
+    "claimed",
+    "done",
+    "failed",
+    "denied",
+    "expired",
+    "cancelled",
+    "unknown",
+]
+
+TERMINAL = frozenset({"completed", "cancelled", "failed"})
+OPEN_ACTION = frozenset({"proposed", "confirmed", "claimed"})
+_WORK = frozenset({"step", "text", "reasoning", "text_reset", "data", "action"})
+
+# What a viewer is sent: an event, a snapshot, or a marker such as "synced".
+Frame = Mapping[str, Any]
+
+
+class Step(TypedDict):
+    id: str
+    name: str
+    kind: StepKind
+    status: StepStatus
+    parent_id: str | None
+    label: str | None
+    meta: dict[str, Any]
+    started_at: int
+    ended_at: int | None
+    text_offset: int
+
+
+class Action(TypedDict):
+    id: str
+    name: str
+    args: dict[str, Any]
+    label: str | None
+    key: str | None
+    confirm: bool
+    when: Literal["completed", "now"]
+    status: ActionStatus
+    reason: str | None
+    expires_at: int
+
+
+class Failure(TypedDict):
+    category: Category
+    message: str | None
+    retryable: bool
+
+
+class Snapshot(TypedDict):
+    type: Literal["snapshot"]
+    message_id: str
+    conversation_id: str
+    request_id: str
+    seq: int
+    cursor: str
+    state: State
+    settled: bool
+    input: str | None
+    text: str
+    reasoning: str
+    steps: list[Step]
+    data: dict[str, Any]
+    actions: list[Action]
+    error: Failure | None
+    regenerates: str | None
+    created_at: int
+    ended_at: int | None
+
+
+class Hole(Exception):
+    """An event came before its turn. Open the stream again without a cursor."""
+
+
+def new_snapshot(
+    message_id: str, options: Mapping[str, Any], cursor: str, created_at: int
+) -> Snapshot:
+    """A message before its first event. `options` includes the conversation and request ids."""
+    return {
+        "type": "snapshot",
+        "message_id": message_id,
+        "conversation_id": options["conversation_id"],
+        "request_id": options["request_id"],
+        "seq": 0,
+        "cursor": cursor,
+        "state": "accepted",
+        "settled": False,
+        "input": options.get("input"),
+        "text": "",
+        "reasoning": "",
+        "steps": [],
+        "data": {},
+        "actions": [],
+        "error": None,
+        "regenerates": options.get("regenerates"),
+        "created_at": created_at,
+        "ended_at": None,
+    }
+
+
+def receive(snapshot: Snapshot | None, frame: Frame) -> Snapshot:
+    """R8: the message after one frame of its stream. A repeat gives `snapshot` itself back."""
+    if frame["type"] == "snapshot":
+        return cast(Snapshot, frame)
+    if snapshot is None or frame["seq"] > snapshot["seq"] + 1:
+        raise Hole
+    return snapshot if frame["seq"] <= snapshot["seq"] else fold(snapshot, [frame])
+
+
+def fold(snapshot: Snapshot, events: Iterable[Frame]) -> Snapshot:
+    """A new snapshot with the events applied, whatever their `seq`. No argument is changed."""
+    after = snapshot.copy()
+    steps = {step["id"]: step for step in after["steps"]}
+    actions = {action["id"]: action for action in after["actions"]}
+    after["data"] = dict(after["data"])
+    for event in events:
+        kind = event["type"]
+        after["seq"], after["cursor"] = event["seq"], event["cursor"]
+        after["settled"] = after["settled"] or event.get("settled", False)
+        if kind in _WORK and after["state"] == "accepted":
+            after["state"] = "running"
+        if kind == "text":
+            after["text"] += event["delta"]
+        elif kind == "reasoning":
+            after["reasoning"] += event["delta"]
+        elif kind == "step":
+            steps[event["id"]] = step_after(steps.get(event["id"]), event)
+        elif kind == "data":
+            after["data"][event["name"]] = event.get("value")
+        elif kind == "action":
+            actions[event["id"]] = action_of(event)
+        elif kind == "text_reset":
+            _replace_text(after, steps, "")
+            if event.get("takeover"):
+                after["reasoning"] = ""
+        elif kind in TERMINAL:
+            _end(after, steps, event)
+    after["steps"], after["actions"] = list(steps.values()), list(actions.values())
+    return after
+
+
+def step_after(step: Step | None, event: Frame) -> Step:
+    ended_at = step["ended_at"] if step else None
+    if ended_at is None and event["status"] != "running":
+        ended_at = event["at"]
+    return {
+        "id": event["id"],
+        "name": event["name"],
+        "kind": event["kind"],
+        "status": event["status"],
+        "parent_id": event.get("parent_id", step["parent_id"] if step else None),
+        "label": event.get("label", step["label"] if step else None),
+        "meta": (step["meta"] if step else {}) | event.get("meta", {}),
+        "started_at": step["started_at"] if step else event["at"],
+        "ended_at": ended_at,
+        "text_offset": step["text_offset"] if step else event["text_offset"],
+    }
+
+
+def action_of(event: Frame) -> Action:
+    return cast(Action, {name: event.get(name) for name in Action.__annotations__})
+
+
+def _replace_text(snapshot: Snapshot, steps: dict[str, Step], text: str) -> None:
+    snapshot["text"] = text
+    for key, step in steps.items():
+        if step["text_offset"] > len(text):
+            steps[key] = step | {"text_offset": len(text)}
+
+
+def _end(snapshot: Snapshot, steps: dict[str, Step], event: Frame) -> None:
+    snapshot["state"], snapshot["ended_at"] = event["type"], event["at"]
+    status: StepStatus = "ok" if event["type"] == "completed" else "cancelled"
+    for key, step in steps.items():
+        if step["status"] == "running":
+            steps[key] = step | {"status": status, "ended_at": event["at"]}
+    if event["type"] == "completed" and "text" in event:
+        _replace_text(snapshot, steps, event["text"])
+    if event["type"] == "failed":
+        snapshot["error"] = {
+            "category": event["category"],
+            "message": event.get("message"),
+            "retryable": event["retryable"],
+        }

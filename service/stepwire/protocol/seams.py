@@ -1,0 +1,90 @@
+"""What the live service and the turn log ask of each other. Neither imports the other.
+
+Every method raises Refusal("unavailable") when its store does not answer.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from stepwire.protocol.record import Record
+from stepwire.protocol.reducer import ActionStatus, Snapshot
+
+# Where a message stands in its conversation: its `created_at`, then its id.
+Position = tuple[int, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    depth: int
+    age_seconds: float
+
+
+class Outbox(Protocol):
+    """The messages that changed since the turn log last stored them (L1)."""
+
+    async def take(self, limit: int) -> list[Record]:
+        """Lease about `limit` of them. Those not acknowledged come again, on any node."""
+
+    async def ack(self, records: Sequence[Record]) -> None:
+        """These are stored. One that has changed since it was taken stays in the outbox."""
+
+    async def missing(self, message_ids: Collection[str]) -> set[str]:
+        """Those that Redis does not have."""
+
+    async def backlog(self) -> Backlog: ...
+
+
+class Archive(Protocol):
+    """The messages that the turn log has, for when Redis does not."""
+
+    async def find(self, message_ids: Collection[str]) -> dict[str, Record]:
+        """Of any organisation: the caller checks. A tombstone is an erased record."""
+
+    async def history(
+        self, org: str, conversation_id: str, before: Position | None, limit: int
+    ) -> list[Snapshot]:
+        """Newest first, without the erased ones."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    """What SQL says of an action. It outranks Redis."""
+
+    status: ActionStatus
+    claim_id: str | None = None
+    expires_at: int | None = None
+    reason: str | None = None
+
+
+class Grants(Protocol):
+    """The lasting side of actions (A1, A2). Each write is committed before it returns."""
+
+    async def claim(
+        self,
+        org: str,
+        message_id: str,
+        action_id: str,
+        *,
+        claim_id: str,
+        key: str | None,
+        expires_at: int,
+    ) -> Ruling:
+        """Store the claim unless the action has a ruling, and give the ruling that stands.
+
+        If another action of the conversation was granted `key`, that is `cancelled`, with the
+        reason `key_used`.
+        """
+
+    async def withhold(
+        self, org: str, message_id: str, statuses: Mapping[str, ActionStatus]
+    ) -> None:
+        """Store `denied` or `cancelled` for each of these action ids that has no ruling."""
+
+    async def finish(
+        self, message_id: str, action_id: str, *, claim_id: str, status: ActionStatus
+    ) -> None:
+        """Store `done` or `failed`, if the action stands as claimed by `claim_id`."""
+
+    async def rulings(self, message_ids: Collection[str]) -> dict[str, dict[str, Ruling]]:
+        """By message id and action id. A message with none is left out."""

@@ -1,0 +1,161 @@
+"""The field types of all input: ids, text, times, enum values and free JSON (W8)."""
+
+import math
+import re
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError, to_json
+
+from stepwire.protocol.limits import Limits, past
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_DEFAULT_LIMITS = Limits()
+_LAST_MS = 253_402_300_799_999  # the end of the year 9999
+LONGEST_SECONDS = 7 * 24 * 3600
+
+
+class Input(BaseModel):
+    """A JSON object from a caller: `null` means absent and an unknown key is refused."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, given: Any) -> Any:
+        if isinstance(given, dict) and None in given.values():
+            return {key: value for key, value in given.items() if value is not None}
+        return given
+
+
+def problem(cause: str, code: str = "invalid") -> PydanticCustomError:
+    """For a validator to raise. `cause` continues a sentence that begins with the place."""
+    return PydanticCustomError("refused", "{cause}", {"cause": cause, "code": code})
+
+
+def limits_of(info: ValidationInfo) -> Limits:
+    return info.context or _DEFAULT_LIMITS
+
+
+def clean(text: str) -> str:
+    """Text that UTF-8 and SQL can hold: NUL and half a surrogate pair become U+FFFD."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def _id(given: Any, info: ValidationInfo) -> str:
+    if type(given) is not str:
+        if type(given) not in (int, float) or given != given or abs(given) == math.inf:
+            raise problem("should be text or a number")
+        given = str(int(given) if given == int(given) else given)
+    limit = limits_of(info).max_id_length
+    if len(given) > limit:
+        raise problem(f"has {len(given):,} characters and {past('max_id_length', limit)}", "limit")
+    if given in ("", ".", ".."):
+        raise problem('cannot be empty, "." or "..", as no URL could name it')
+    return clean(given)
+
+
+def _instant(given: Any) -> int:
+    if isinstance(given, str):
+        given = given.strip()
+        given = int(given) if re.fullmatch(r"[0-9]{9,15}", given) else _rfc3339(given)
+    if type(given) not in (int, float) or not 0 <= given <= _LAST_MS:
+        raise problem("should be Unix milliseconds or an RFC 3339 time, from 1970 on")
+    milliseconds: int = round(given)
+    return milliseconds
+
+
+def _rfc3339(text: str) -> float | None:
+    try:
+        moment = datetime.fromisoformat(text.upper())
+    except ValueError:
+        return None
+    if moment.tzinfo is None:
+        raise problem("has no time zone. Write it as 2026-01-31T09:30:00Z, or with an offset")
+    return moment.timestamp() * 1000
+
+
+def any_case(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    word = clean(given).strip().lower()
+    return "cancelled" if word == "canceled" else word
+
+
+def _tidy(value: Any, depth_left: int, limits: Limits, place: str) -> Any:
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        where = f"at {place[:200]} " if place else ""
+        raise problem(f"{where}is NaN or infinite, which JSON cannot hold. Send null or text")
+    if not isinstance(value, dict | list):
+        return value
+    if depth_left == 0:
+        raise problem(f"is nested too deeply: {past('max_nesting', limits.max_nesting)}", "limit")
+    if isinstance(value, list):
+        return [_tidy(v, depth_left - 1, limits, f"{place}[{i}]") for i, v in enumerate(value)]
+    named = ((clean(key), item) for key, item in value.items())
+    return {k: _tidy(v, depth_left - 1, limits, f"{place}.{k[:40]}") for k, v in named}
+
+
+def _value(given: Any, info: ValidationInfo) -> Any:
+    limits = limits_of(info)
+    value = _tidy(given, limits.max_nesting, limits, "")
+    _check_size(len(to_json(value)), "max_value_bytes", limits.max_value_bytes)
+    return value
+
+
+def _short_text(text: str, info: ValidationInfo) -> str:
+    text = clean(text)
+    _check_size(len(text.encode()), "max_value_bytes", limits_of(info).max_value_bytes)
+    return text
+
+
+def _long_text(text: str, info: ValidationInfo) -> str:
+    text = clean(text)
+    _check_size(len(text.encode()), "max_text_bytes", limits_of(info).max_text_bytes)
+    return text
+
+
+def _check_size(size: int, setting: str, limit: int) -> None:
+    if size > limit:
+        cause = f"is {size:,} bytes and {past(setting, limit)}. Send less, or send a link"
+        raise problem(cause, "too_large")
+
+
+def _number(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise problem("should be a number")
+    return given
+
+
+Id = Annotated[
+    str,
+    PlainValidator(_id),
+    WithJsonSchema({"type": ["string", "number"], "minLength": 1}),
+]
+Instant = Annotated[
+    int,
+    PlainValidator(_instant),
+    WithJsonSchema({"type": ["number", "string"], "description": "Unix milliseconds or RFC 3339"}),
+]
+Seconds = Annotated[float, Field(gt=0, le=LONGEST_SECONDS), BeforeValidator(_number)]
+Count = Annotated[int, Field(ge=0, le=10**12), BeforeValidator(_number)]
+ShortText = Annotated[str, AfterValidator(_short_text)]
+LongText = Annotated[str, AfterValidator(_long_text)]
+Value = Annotated[Any, AfterValidator(_value)]
+Fields = Annotated[dict[Any, Any], AfterValidator(_value), WithJsonSchema({"type": "object"})]
+
+# Put this beside a Literal, and its values ignore case.
+AnyCase = BeforeValidator(any_case)
