@@ -1,1 +1,7 @@
+export { type Feedback, Stepwire } from "./client.js";
+export { StepwireError } from "./errors.js";
+export type { Connection, Feed, FeedState } from "./feed.js";
+export type { Options, Report, Verdict } from "./options.js";
+export { isTerminal, reduce } from "./reducer.js";
+export type { TurnRequest } from "./requests.js";
 export type * from "./types.js";

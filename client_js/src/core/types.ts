@@ -33,7 +33,7 @@ export interface Step {
 export interface Action {
   id: string;
   name: string;
-  args: unknown;
+  args: Record<string, unknown>;
   label: string | null;
   key: string | null;
   confirm: boolean;

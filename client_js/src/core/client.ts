@@ -1,0 +1,88 @@
+import { Feed } from "./feed.js";
+import { conversationPath, Http, messagePath } from "./http.js";
+import type { Options, Report } from "./options.js";
+import { reporter } from "./reporter.js";
+import { type Target, Transport } from "./transport.js";
+import type { Action, Snapshot } from "./types.js";
+
+export interface Feedback {
+  rating: "up" | "down";
+  comment?: string;
+  regenerate?: boolean;
+}
+
+/**
+ * A viewer of one Stepwire service. It connects to nothing until a feed has a subscriber.
+ * Its commands keep trying until the service has them, and reject only on a refusal.
+ */
+export class Stepwire {
+  #http: Http;
+  #transport: Transport;
+  #report: (report: Report) => void;
+  #feeds = new Map<string, WeakRef<Feed>>();
+  #lastFeedback: Promise<unknown> = Promise.resolve();
+
+  constructor(options: Options = {}) {
+    this.#http = new Http(options);
+    this.#transport = new Transport(this.#http);
+    this.#report = reporter(this.#http);
+  }
+
+  message(id: string): Feed {
+    return this.#feed({ message_id: id });
+  }
+
+  conversation(id: string): Feed {
+    return this.#feed({ conversation_id: id });
+  }
+
+  /** Stops a message. By request id it works before the message exists. */
+  cancel(
+    address: { message_id: string } | { conversation_id: string; request_id: string },
+  ): Promise<Snapshot> {
+    if ("message_id" in address) {
+      return this.#http.insist("POST", `${messagePath(address.message_id)}/cancel`);
+    }
+    const { conversation_id, request_id } = address;
+    return this.#http.insist("POST", `${conversationPath(conversation_id)}/cancel`, { request_id });
+  }
+
+  confirm(messageId: string, actionId: string): Promise<Action> {
+    return this.#decide(messageId, actionId, "confirm");
+  }
+
+  deny(messageId: string, actionId: string): Promise<Action> {
+    return this.#decide(messageId, actionId, "deny");
+  }
+
+  /** Sets this person's feedback on a message, or with `null` removes it. */
+  feedback(messageId: string, feedback: Feedback | null): Promise<void> {
+    const path = `${messagePath(messageId)}/feedback`;
+    const send = async () => {
+      await this.#http.insist(feedback ? "PUT" : "DELETE", path, feedback ?? undefined);
+    };
+    // One at a time: a retry of the first click must not overwrite the second.
+    const sent = this.#lastFeedback.then(send, send);
+    this.#lastFeedback = sent;
+    return sent;
+  }
+
+  /** Reconnects now, as on the browser's `online` event. */
+  reconnect(): void {
+    this.#http.nudges.send("online");
+  }
+
+  async #decide(messageId: string, actionId: string, decision: string): Promise<Action> {
+    const path = `${messagePath(messageId)}/actions/${encodeURIComponent(actionId)}/${decision}`;
+    return (await this.#http.insist<{ action: Action }>("POST", path)).action;
+  }
+
+  /** One feed for each target, so that two views of it share a connection. */
+  #feed(target: Target): Feed {
+    const key = JSON.stringify(target);
+    const feed =
+      this.#feeds.get(key)?.deref() ?? new Feed(target, this.#http, this.#transport, this.#report);
+    this.#feeds.set(key, new WeakRef(feed));
+    return feed;
+  }
+}

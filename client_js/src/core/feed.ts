@@ -1,0 +1,236 @@
+import { isFinal, type StepwireError } from "./errors.js";
+import { conversationPath, type Http, messagePath } from "./http.js";
+import type { Report } from "./options.js";
+import { judge, reduce } from "./reducer.js";
+import { tell } from "./reporter.js";
+import { RequestIds, type TurnRequest } from "./requests.js";
+import type { Target, Transport } from "./transport.js";
+import type { Frame, Snapshot } from "./types.js";
+import { backoff } from "./waiting.js";
+
+export type Connection = "connecting" | "live" | "reconnecting" | "closed";
+
+/** R8: `connection` never says anything about a message. Only its own `state` does. */
+export interface FeedState {
+  /** Oldest first. A message's feed has one at most. */
+  readonly messages: readonly Snapshot[];
+  readonly connection: Connection;
+  /** The opening snapshots have come, so what is added from now on is news. */
+  readonly loaded: boolean;
+  /** Why the feed gave up, if it did. */
+  readonly error: StepwireError | null;
+}
+
+export const EMPTY: FeedState = {
+  messages: [],
+  connection: "connecting",
+  loaded: false,
+  error: null,
+};
+
+const STEADY_MS = 5000;
+/** How often to ask again for a message that vanished: its producer may yet restore it. */
+const VANISHED_RETRIES = 6;
+
+/** A message or a conversation, kept true for as long as it has a subscriber. */
+export class Feed {
+  #state = EMPTY;
+  #listeners = new Set<(state: FeedState) => void>();
+  #running: AbortController | undefined;
+  #requests = new RequestIds(() => this.#state.messages);
+  #waitingSince = new Map<string, number>();
+  #earlier: string | null = "";
+  #failures = 0;
+  #holed = false;
+
+  /** @internal */
+  constructor(
+    private readonly target: Target,
+    private readonly http: Http,
+    private readonly transport: Transport,
+    private readonly report: (report: Report) => void,
+  ) {}
+
+  /** A new object after every change, and never changed in place. */
+  get state(): FeedState {
+    return this.#state;
+  }
+
+  /** Calls `listener` after every change. The first subscriber connects; the last disconnects. */
+  subscribe(listener: (state: FeedState) => void): () => void {
+    const own = (state: FeedState) => listener(state);
+    this.#listeners.add(own);
+    if (!this.#running) {
+      this.#running = new AbortController();
+      void this.#run(this.#running.signal);
+    }
+    return () => {
+      this.#listeners.delete(own);
+      if (this.#listeners.size) return;
+      this.#running?.abort();
+      this.#running = undefined;
+    };
+  }
+
+  /** The request id for a person's input: the same one until its message is terminal. */
+  request(input: string): TurnRequest {
+    return this.#requests.forInput(input);
+  }
+
+  /** For Retry and Regenerate: the same id while unfinished, else a new one with `regenerates`. */
+  retry(message: Snapshot): TurnRequest {
+    return this.#requests.forRetry(this.#find(message.message_id) ?? message);
+  }
+
+  /** Adds a page of older messages to a conversation. Resolves whether there are more. */
+  async loadEarlier(): Promise<boolean> {
+    const { target } = this;
+    const before = this.#state.messages.length;
+    while ("conversation_id" in target && this.#earlier !== null) {
+      const query = this.#earlier && `?cursor=${encodeURIComponent(this.#earlier)}`;
+      const page = await this.http.insist<{ items: Snapshot[]; next_cursor: string | null }>(
+        "GET",
+        `${conversationPath(target.conversation_id)}/messages${query}`,
+      );
+      this.#earlier = page.next_cursor;
+      for (const item of page.items) if (!this.#find(item.message_id)) this.#put(item);
+      if (this.#state.messages.length > before) return this.#earlier !== null;
+    }
+    return false;
+  }
+
+  async #run(signal: AbortSignal): Promise<void> {
+    // Listeners hear nothing during their own subscribe call.
+    await null;
+    if (signal.aborted) return;
+    this.#failures = 0;
+    if (!this.#finished) this.#set({ connection: "connecting", error: null });
+    while (!signal.aborted && !this.#finished) {
+      const startedAt = Date.now();
+      let planned = false;
+      try {
+        planned = await this.#attempt(signal);
+      } catch (error) {
+        if (isFinal(error) && !signal.aborted) {
+          const vanished = error.code === "not_found" && this.#state.loaded;
+          if (!vanished || this.#failures >= VANISHED_RETRIES) {
+            this.#running = undefined;
+            return this.#set({ connection: "closed", error });
+          }
+        }
+      }
+      if (signal.aborted || this.#finished || planned) continue;
+      if (Date.now() - startedAt > STEADY_MS) this.#failures = 0;
+      this.#set({ connection: "reconnecting" });
+      // The first retry is quick, but still spread out.
+      await this.http.nudges.pause(backoff(this.#failures++), signal);
+    }
+    if (!signal.aborted) this.#set({ connection: "closed" });
+  }
+
+  async #attempt(signal: AbortSignal): Promise<boolean> {
+    const { target } = this;
+    const stop = new AbortController();
+    const abort = () => stop.abort();
+    const ofMessage = "message_id" in target;
+    const cursor = ofMessage && !this.#holed ? this.#state.messages[0]?.cursor : undefined;
+    const sent = new Set<string>();
+    const startedAt = performance.now();
+    let synced = Boolean(cursor);
+
+    const frame = (frame: Frame) => {
+      const known = frame.type === "synced" ? undefined : this.#find(frame.message_id);
+      if (frame.type === "synced" || frame.type === "snapshot") {
+        tell(this.http.options.onFrame, frame, "applied");
+        if (frame.type === "synced") {
+          this.#askForUnsent(sent, stop.signal).catch(abort);
+        } else {
+          sent.add(frame.message_id);
+          if (!known) this.#startClock(frame, ofMessage ? startedAt : performance.now());
+          this.#put(frame);
+        }
+        if (ofMessage || frame.type === "synced") {
+          synced = true;
+          this.#holed = false;
+          this.#set({ loaded: true });
+        }
+      } else if (synced || sent.has(frame.message_id)) {
+        // Before its snapshot, an event on a shared socket is left over from an old subscription.
+        const verdict = known ? judge(known, frame) : "hole";
+        tell(this.http.options.onFrame, frame, verdict);
+        if (verdict !== "applied") this.report({ type: verdict, message_id: frame.message_id });
+        else if (known) {
+          this.#failures = 0;
+          this.#put(reduce(known, frame));
+        }
+        this.#holed ||= verdict === "hole";
+        if (verdict === "hole") abort();
+      }
+      if (this.#finished) abort();
+    };
+    const opened = () => {
+      if (this.#state.connection === "reconnecting") this.report({ type: "reconnect" });
+      this.#set({ connection: "live" });
+    };
+
+    signal.addEventListener("abort", abort);
+    try {
+      return await this.transport.follow({ target, cursor, stop, opened, frame });
+    } finally {
+      signal.removeEventListener("abort", abort);
+      abort();
+    }
+  }
+
+  /** R4: a message that settled while we were away may be too old for the opening snapshots. */
+  async #askForUnsent(sent: Set<string>, signal: AbortSignal): Promise<void> {
+    for (const { message_id, settled } of this.#state.messages) {
+      if (settled || sent.has(message_id)) continue;
+      try {
+        const response = await this.http.send(messagePath(message_id), { signal });
+        const snapshot: Snapshot = await response.json();
+        // The stream outranks a reply that crossed it.
+        if (!sent.has(message_id)) this.#put(snapshot);
+      } catch (error) {
+        if (!isFinal(error) || error.code !== "not_found") throw error;
+        if (sent.has(message_id)) continue;
+        // Erased, or lost for good. Left in place it would spin for ever.
+        this.#set({ messages: this.#state.messages.filter((m) => m.message_id !== message_id) });
+      }
+    }
+  }
+
+  /** History has no waiting time: only a message that this viewer asked for, or saw empty. */
+  #startClock({ message_id, request_id, text, settled }: Snapshot, seenAt: number): void {
+    const since = this.#requests.madeAt.get(request_id) ?? (text || settled ? undefined : seenAt);
+    if (since !== undefined) this.#waitingSince.set(message_id, since);
+  }
+
+  #put(snapshot: Snapshot): void {
+    const { message_id } = snapshot;
+    const messages = [...this.#state.messages];
+    const index = messages.findIndex((message) => message.message_id === message_id);
+    if (index >= 0) messages[index] = snapshot;
+    else messages.push(snapshot);
+    if (index < 0) messages.sort((a, b) => a.created_at - b.created_at);
+    this.#set({ messages });
+    const since = this.#waitingSince.get(message_id);
+    if (since !== undefined && snapshot.text.trim()) {
+      this.#waitingSince.delete(message_id);
+      this.report({ type: "first_text", message_id, ms: Math.round(performance.now() - since) });
+    }
+  }
+
+  #find(id: string): Snapshot | undefined {
+    return this.#state.messages.find((message) => message.message_id === id);
+  }
+
+  get #finished(): boolean {
+    return "message_id" in this.target && Boolean(this.#state.messages[0]?.settled);
+  }
+
+  #set(change: Partial<FeedState>): void {
+    this.#state = { ...this.#state, ...change };
+    for (const listener of [...this.#listeners]) tell(listener, this.#state);
+  }
+}

@@ -1,0 +1,82 @@
+import { isFinal, refusal, StepwireError } from "./errors.js";
+import type { Options } from "./options.js";
+import { backoff, Nudges } from "./waiting.js";
+
+const ATTEMPT_MS = 10_000;
+
+export const messagePath = (id: string): string => `/v1/messages/${encodeURIComponent(id)}`;
+export const conversationPath = (id: string): string =>
+  `/v1/conversations/${encodeURIComponent(id)}`;
+
+/** Requests to one service, with one viewer's token. */
+export class Http {
+  readonly nudges = new Nudges();
+  readonly url: string;
+  pingMs: number;
+  #token: Promise<string | undefined> | undefined;
+
+  constructor(readonly options: Options) {
+    this.url = (options.url ?? "").replace(/\/+$/, "");
+    this.pingMs = (options.pingInterval ?? 15) * 1000;
+  }
+
+  /** Runs `use` with the token, and once more with a fresh one if the service refuses that. */
+  async withToken<Result>(use: (token?: string) => Promise<Result>): Promise<Result> {
+    for (let fresh = false; ; fresh = true) {
+      this.#token ??= this.#askToken();
+      const held = this.#token;
+      let refused = true;
+      try {
+        const token = await held;
+        refused = false;
+        return await use(token);
+      } catch (error) {
+        const code = error instanceof StepwireError && error.code;
+        const stale = code === "token_expired" || code === "unauthorized";
+        // Only the token that failed is dropped: many streams that expire together ask once.
+        if ((refused || stale) && this.#token === held) this.#token = undefined;
+        if (!stale || typeof this.options.token !== "function") throw error;
+        if (!fresh) continue;
+        // A backend that hands out a cached token will have a new one in a while.
+        throw code === "token_expired"
+          ? new StepwireError(code, "The token expired.", true)
+          : error;
+      }
+    }
+  }
+
+  /** One attempt. Throws a StepwireError unless the reply is a success. */
+  send(path: string, init: RequestInit): Promise<Response> {
+    return this.withToken(async (token) => {
+      const headers = { ...init.headers, ...(token && { Authorization: `Bearer ${token}` }) };
+      const request = this.options.fetch ?? fetch;
+      // A browser makes requests for a cacheable URL wait for each other, also behind a stream.
+      const response = await request(this.url + path, { ...init, headers, cache: "no-store" });
+      if (response.ok) return response;
+      throw await refusal(response);
+    });
+  }
+
+  /** Tries until the service has it or refuses for good. Only for requests that are safe to repeat. */
+  async insist<Reply>(method: string, path: string, body?: object): Promise<Reply> {
+    for (let failures = 0; ; failures++) {
+      try {
+        const signal = AbortSignal.timeout(ATTEMPT_MS);
+        const response = await this.send(path, { method, signal, body: JSON.stringify(body) });
+        return JSON.parse((await response.text()) || "null");
+      } catch (error) {
+        if (isFinal(error)) throw error;
+        await this.nudges.pause(backoff(failures));
+      }
+    }
+  }
+
+  #askToken(): Promise<string | undefined> {
+    const { token } = this.options;
+    // A callback that hangs on a dead network would hold up every request after it.
+    return new Promise((resolve, reject) => {
+      AbortSignal.timeout(ATTEMPT_MS).onabort = reject;
+      (async () => (typeof token === "function" ? token() : token))().then(resolve, reject);
+    });
+  }
+}

@@ -1,0 +1,100 @@
+/** Folds events into a snapshot. Pure, and the twin of the Python reducer: both run tests/vectors. */
+
+import type { Snapshot, Step, ViewerEvent } from "./types.js";
+
+type EventOf<Type> = Extract<ViewerEvent, { type: Type }>;
+
+/** Completed, cancelled or failed. Actions may still be open: see `settled`. */
+export const isTerminal = ({ state }: Pick<Snapshot, "state">): boolean =>
+  state !== "accepted" && state !== "running";
+
+/** R8: event n applies only after n-1. Anything lower is a repeat, anything higher a hole. */
+export function judge(snapshot: Snapshot, event: ViewerEvent): "applied" | "duplicate" | "hole" {
+  if (event.seq <= snapshot.seq) return "duplicate";
+  return event.seq === snapshot.seq + 1 ? "applied" : "hole";
+}
+
+/** The snapshot after the next event. What did not change keeps its identity, so views can skip it. */
+export function reduce(snapshot: Snapshot, event: ViewerEvent): Snapshot {
+  const next = { ...snapshot, seq: event.seq, cursor: event.cursor };
+  if (event.settled) next.settled = true;
+  switch (event.type) {
+    case "step":
+      next.steps = upsert(next.steps, event.id, (step) => withStep(step, event));
+      break;
+    case "text":
+    case "reasoning":
+      next[event.type] += event.delta;
+      break;
+    case "text_reset":
+      next.text = "";
+      next.steps = next.steps.map((step) => ({ ...step, text_offset: 0 }));
+      if (event.takeover) next.reasoning = "";
+      break;
+    case "data":
+      next.data = { ...next.data, [event.name]: event.value ?? null };
+      break;
+    case "action": {
+      const { id, name, args, confirm, when, status, expires_at } = event;
+      const { label = null, key = null, reason = null } = event;
+      const action = { id, name, args, label, key, confirm, when, status, reason, expires_at };
+      next.actions = upsert(next.actions, id, () => action);
+      break;
+    }
+    case "completed":
+    case "failed":
+    case "cancelled":
+      return ended(next, event);
+    default:
+      return next;
+  }
+  if (next.state === "accepted") next.state = "running";
+  return next;
+}
+
+function upsert<Item extends { id: string }>(
+  items: Item[],
+  id: string,
+  make: (old?: Item) => Item,
+): Item[] {
+  const index = items.findIndex((item) => item.id === id);
+  const next = [...items];
+  next[index < 0 ? items.length : index] = make(items[index]);
+  return next;
+}
+
+function withStep(old: Step | undefined, event: EventOf<"step">): Step {
+  return {
+    id: event.id,
+    name: event.name,
+    kind: event.kind,
+    status: event.status,
+    parent_id: event.parent_id ?? old?.parent_id ?? null,
+    label: event.label ?? old?.label ?? null,
+    meta: { ...old?.meta, ...event.meta },
+    started_at: old?.started_at ?? event.at,
+    ended_at: old?.ended_at ?? (event.status === "running" ? null : event.at),
+    text_offset: old?.text_offset ?? event.text_offset,
+  };
+}
+
+function ended(snapshot: Snapshot, event: EventOf<"completed" | "failed" | "cancelled">): Snapshot {
+  const next = { ...snapshot, state: event.type, ended_at: event.at };
+  let length = Number.POSITIVE_INFINITY;
+  if (event.type === "completed" && event.text != null) {
+    next.text = event.text;
+    length = [...event.text].length;
+  }
+  if (event.type === "failed") {
+    const { category, message = null, retryable } = event;
+    next.error = { category, message, retryable };
+  }
+  // W4: running steps end with the message, and no event says so. Without this they spin for ever.
+  const status = event.type === "completed" ? "ok" : "cancelled";
+  next.steps = next.steps.map((step) => ({
+    ...step,
+    ...(step.status === "running" && { status, ended_at: event.at }),
+    text_offset: Math.min(step.text_offset, length),
+  }));
+  return next;
+}

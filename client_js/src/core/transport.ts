@@ -1,0 +1,89 @@
+import { conversationPath, type Http, messagePath } from "./http.js";
+import { SharedSocket } from "./socket.js";
+import { readFrames } from "./sse.js";
+import type { Frame } from "./types.js";
+
+export type Target = { message_id: string } | { conversation_id: string };
+
+/** One attempt to follow a target. It lasts until the connection ends or `stop` aborts. */
+export interface Attempt {
+  target: Target;
+  cursor: string | undefined;
+  stop: AbortController;
+  opened(): void;
+  frame(frame: Frame): void;
+}
+
+// A browser gives a host six connections. If streams took them all, Stop could not be sent.
+const MAX_STREAMS = 2;
+let streams = 0;
+
+/** Chooses how to follow a target, and notices a connection that went silent. */
+export class Transport {
+  #socket: SharedSocket;
+
+  constructor(private readonly http: Http) {
+    this.#socket = new SharedSocket(http);
+  }
+
+  /** Resolves true if the attempt ended by plan, and false or rejects if the connection broke. */
+  async follow(attempt: Attempt): Promise<boolean> {
+    const { transport = "auto" } = this.http.options;
+    const page = globalThis.document;
+    const crowded = page && streams >= MAX_STREAMS;
+    // Tabs share the six connections, so a hidden tab does without.
+    const wanted = transport === "auto" ? crowded || page?.hidden : transport === "websocket";
+    if (wanted && this.#socket.hasRoom && (transport !== "auto" || !this.#socket.blocked)) {
+      return this.#socket.follow(attempt);
+    }
+    if (crowded) return this.#stream({ ...attempt, cursor: undefined }, true);
+    streams++;
+    return this.#stream(attempt, false).finally(() => streams--);
+  }
+
+  /** With `peek`, reads only the opening snapshots: polling, for when there is no other way. */
+  async #stream({ target, cursor, stop, opened, frame }: Attempt, peek: boolean): Promise<boolean> {
+    const { http } = this;
+    const ofMessage = "message_id" in target;
+    const path = ofMessage
+      ? messagePath(target.message_id)
+      : conversationPath(target.conversation_id);
+    let planned = false;
+    let heardAt = 0;
+    let watchdog: ReturnType<typeof setTimeout> | undefined;
+    const heard = () => {
+      heardAt = Date.now();
+      clearTimeout(watchdog);
+      watchdog = setTimeout(() => stop.abort(), 2 * http.pingMs + 1000);
+    };
+    const unlisten = http.nudges.listen((nudge) => {
+      const movable = (http.options.transport ?? "auto") === "auto" && !this.#socket.blocked;
+      planned = nudge === "hidden" && movable;
+      // After a change of network, or a sleep, a dead connection still looks open.
+      if (planned || nudge === "online" || Date.now() - heardAt > http.pingMs + 1000) stop.abort();
+    });
+    try {
+      heard();
+      const query = cursor ? `?cursor=${encodeURIComponent(cursor)}` : "";
+      const response = await http.send(`${path}/stream${query}`, { signal: stop.signal });
+      http.pingMs = Number(response.headers.get("Stepwire-Ping-Interval")) * 1000 || http.pingMs;
+      heard();
+      // A captive portal answers 200 too.
+      if (!response.headers.get("Content-Type")?.includes("event-stream")) return false;
+      opened();
+      for await (const next of readFrames(response, heard)) {
+        if (stop.signal.aborted) break;
+        frame(next);
+        planned = peek && (ofMessage || next.type === "synced");
+        if (planned) break;
+      }
+      if (planned && peek) await http.nudges.pause(1000, stop.signal);
+    } catch (error) {
+      if (!planned) throw error;
+    } finally {
+      clearTimeout(watchdog);
+      unlisten();
+    }
+    return planned;
+  }
+}
