@@ -1,0 +1,1 @@
+export { type ChatTransportOptions, StepwireChatTransport } from "./transport.js";

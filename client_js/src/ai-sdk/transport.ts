@@ -1,0 +1,206 @@
+import type { ChatTransport, UIMessage, UIMessageChunk } from "ai";
+import { Stepwire } from "../core/client.js";
+import type { Feed, FeedState } from "../core/feed.js";
+import type { Options } from "../core/options.js";
+import { isTerminal } from "../core/reducer.js";
+import type { TurnRequest } from "../core/requests.js";
+import type { Snapshot } from "../core/types.js";
+import { ChunkWriter } from "./chunks.js";
+
+export interface ChatTransportOptions extends Omit<Options, "token"> {
+  /** Your backend's route that starts the agent. Default: /api/chat. */
+  api?: string;
+  /** A viewer token, or a function that gets one for a chat. It is called again after a 401. */
+  token?: string | ((chatId: string) => string | Promise<string>);
+  /** For the request to `api`. */
+  headers?: HeadersInit | (() => HeadersInit | Promise<HeadersInit>);
+  credentials?: RequestCredentials;
+  body?: object;
+  /** The major version of `ai`. Default 7. */
+  sdk?: 6 | 7;
+  /** Whether the chat's `stop()` cancels the message. Default true. */
+  cancelOnStop?: boolean;
+  /** Seconds that the message may take to appear after `api` has answered. Default 30. */
+  startTimeout?: number;
+}
+
+type SendOptions<Message extends UIMessage> = Parameters<ChatTransport<Message>["sendMessages"]>[0];
+type ResumeOptions = { chatId: string; abortSignal?: AbortSignal };
+
+/** The latest turn of a chat. */
+interface Turn {
+  request: TurnRequest;
+  /** The person's message that it answers. */
+  task?: string;
+  snapshot?: Snapshot;
+  stopped?: boolean;
+  pendingStop?: ReturnType<typeof setTimeout>;
+}
+
+/** Starts a turn through your backend, and reads the answer from Stepwire through any drop. */
+export class StepwireChatTransport<Message extends UIMessage = UIMessage>
+  implements ChatTransport<Message>
+{
+  readonly resumeStreamIsReplay = true;
+  readonly #options: ChatTransportOptions;
+  readonly #turns = new Map<string, Turn>();
+
+  constructor(options: ChatTransportOptions = {}) {
+    this.#options = options;
+  }
+
+  async sendMessages(options: SendOptions<Message>): Promise<ReadableStream<UIMessageChunk>> {
+    options.abortSignal?.throwIfAborted();
+    const feed = this.#client(options.chatId).conversation(options.chatId);
+    const turn = this.#nextTurn(feed, options);
+    this.#turns.set(options.chatId, turn);
+    // Not awaited: a serverless backend answers only when its agent is done.
+    return this.#follow(feed, turn, options, this.#start(turn, options));
+  }
+
+  async reconnectToStream(options: ResumeOptions): Promise<ReadableStream<UIMessageChunk> | null> {
+    const { chatId, abortSignal } = options;
+    const earlier = this.#turns.get(chatId);
+    // The SDK aborts the stream that it has before it asks for another. That is no Stop.
+    clearTimeout(earlier?.pendingStop);
+    abortSignal?.throwIfAborted();
+    const feed = this.#client(chatId).conversation(chatId);
+    let unsubscribe = () => {};
+    try {
+      await new Promise<void>((resolve, reject) => {
+        abortSignal?.addEventListener("abort", () => reject(abortSignal.reason));
+        unsubscribe = feed.subscribe(({ loaded, error }) => {
+          if (error) reject(error);
+          else if (loaded) resolve();
+        });
+      });
+      const snapshot = feed.state.messages.findLast(
+        (message) => !isTerminal(message) || isUnfinishedHere(earlier, message),
+      );
+      if (!snapshot) return null;
+      const isSame = earlier?.request.request_id === snapshot.request_id;
+      const turn = isSame ? earlier : { request: { request_id: snapshot.request_id }, snapshot };
+      this.#turns.set(chatId, turn);
+      return this.#follow(feed, turn, options, Promise.resolve());
+    } finally {
+      unsubscribe();
+    }
+  }
+
+  /** Cancels the chat's latest turn. A stream that is still open then ends as cancelled. */
+  async cancel(chatId: string): Promise<void> {
+    const turn = this.#turns.get(chatId);
+    if (turn) await this.#cancel(chatId, turn);
+  }
+
+  /** Called by the chat's `dispose()`. A viewer that leaves cancels nothing (W6). */
+  close(): void {
+    for (const turn of this.#turns.values()) clearTimeout(turn.pendingStop);
+  }
+
+  // A client for each use: a token is for one conversation, and an old feed holds old news.
+  #client(chatId: string): Stepwire {
+    const { token } = this.#options;
+    return new Stepwire({
+      ...this.#options,
+      token: typeof token === "function" ? () => token(chatId) : token,
+    });
+  }
+
+  async #cancel(conversation_id: string, turn: Turn): Promise<void> {
+    turn.stopped = true;
+    const { request_id } = turn.request;
+    await this.#client(conversation_id).cancel({ conversation_id, request_id });
+  }
+
+  #nextTurn(feed: Feed, { chatId, messages, trigger, messageId }: SendOptions<Message>): Turn {
+    const task = JSON.stringify(messages.at(-1));
+    const earlier = this.#turns.get(chatId);
+    const again = earlier?.task === task ? earlier : undefined;
+    // W1: the first try may have started the agent, so a retry of unfinished work keeps its id.
+    if (again && isUnfinished(again) && !again.pendingStop) return again;
+    const request = feed.request(task);
+    const replaced = messageId?.startsWith("msg_") ? messageId : again?.snapshot?.message_id;
+    if (trigger === "regenerate-message" && replaced) request.regenerates = replaced;
+    return { request, task };
+  }
+
+  async #start(turn: Turn, options: SendOptions<Message>): Promise<void> {
+    const { api = "/api/chat", credentials, headers: given, fetch: send = fetch } = this.#options;
+    const { chatId, messages, trigger, messageId } = options;
+    const headers = new Headers(typeof given === "function" ? await given() : given);
+    new Headers(options.headers).forEach((value, name) => void headers.set(name, value));
+    headers.set("content-type", "application/json");
+    const body = JSON.stringify({
+      ...this.#options.body,
+      ...options.body,
+      ...{ id: chatId, messages, trigger, messageId, conversation_id: chatId, ...turn.request },
+    });
+    const response = await send(api, { method: "POST", headers, credentials, body });
+    const text = await response.text();
+    if (!response.ok) throw new Error(text || `${api} answered with status ${response.status}.`);
+  }
+
+  #follow(
+    feed: Feed,
+    turn: Turn,
+    { chatId, abortSignal }: ResumeOptions,
+    started: Promise<void>,
+  ): ReadableStream<UIMessageChunk> {
+    const { sdk = 7, cancelOnStop = true, startTimeout = 30 } = this.#options;
+    const writer = new ChunkWriter(sdk !== 6);
+    let seen: Snapshot | undefined;
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    let unsubscribe: (() => void) | undefined;
+    const leave = () => {
+      clearTimeout(timer);
+      unsubscribe?.();
+      unsubscribe = undefined;
+    };
+    turn.pendingStop = undefined;
+
+    const start = (stream: ReadableStreamDefaultController<UIMessageChunk>) => {
+      const fail = (error: unknown) => {
+        if (unsubscribe) stream.error(error);
+        leave();
+      };
+      const onChange = ({ messages, error }: FeedState) => {
+        const snapshot = messages.find((each) => each.request_id === turn.request.request_id);
+        if (error) return fail(error);
+        if (!snapshot && seen) return fail(new Error("The message no longer exists."));
+        if (!snapshot || snapshot === seen) return;
+        seen = turn.snapshot = snapshot;
+        for (const chunk of writer.next(snapshot)) stream.enqueue(chunk);
+        if (!isTerminal(snapshot)) return;
+        stream.close();
+        leave();
+      };
+      // Once the message is there, it no longer matters what became of the request to `api`.
+      const failUnlessSeen = (error: unknown) => seen || fail(error);
+      started.then(() => {
+        if (seen || !unsubscribe) return;
+        const cause =
+          "No message appeared. Report it under the posted conversation_id and request_id.";
+        timer = setTimeout(failUnlessSeen, startTimeout * 1000, new Error(cause));
+      }, failUnlessSeen);
+      abortSignal?.addEventListener("abort", () => {
+        fail(abortSignal.reason);
+        if (!cancelOnStop || !isUnfinished(turn)) return;
+        // A moment later, so that a resume or a dispose that caused the abort can call it off.
+        turn.pendingStop = setTimeout(() => this.#cancel(chatId, turn).catch(console.warn));
+      });
+      unsubscribe = feed.subscribe(onChange);
+      onChange(feed.state);
+    };
+    return new ReadableStream({ start, cancel: leave });
+  }
+}
+
+function isUnfinished({ snapshot, stopped }: Turn): boolean {
+  return !stopped && !(snapshot && isTerminal(snapshot));
+}
+
+/** It ended while this page was not listening, so the page has only a part of it. */
+function isUnfinishedHere(turn: Turn | undefined, message: Snapshot): boolean {
+  return turn?.request.request_id === message.request_id && isUnfinished(turn);
+}

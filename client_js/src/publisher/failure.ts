@@ -1,0 +1,50 @@
+import type { ErrorCategory } from "../core/types.js";
+import type { StopReason } from "./sender.js";
+import type { StepPrivate } from "./steps.js";
+
+const NETWORK = /^(ECONN|ENOTFOUND|EAI_AGAIN|EPIPE|E(HOST|NET)UNREACH|UND_ERR_SOCKET)|Connection/;
+
+/** The `reason` of a message's signal: somebody else has ended the message or is writing it. */
+export class Stopped extends Error {
+  // Libraries tell an abort from a fault by this name.
+  override readonly name = "AbortError";
+
+  constructor(readonly reason: StopReason) {
+    super(`The message is ${reason}, so this run should stop.`);
+  }
+}
+
+/** Whether the error only says that the work obeyed the signal. */
+export function isAbort(error: unknown, signal: AbortSignal): boolean {
+  return signal.aborted && causes(error).some((cause) => /Abort/.test(namesOf(cause)));
+}
+
+export function categoryOf(error: unknown): ErrorCategory {
+  for (const cause of causes(error)) {
+    const { code = "", status, statusCode } = cause as Error & Record<string, unknown>;
+    const names = `${String(code)} ${namesOf(cause)}`;
+    if (/timeout|timedout/i.test(names)) return "timeout";
+    if (NETWORK.test(names)) return "network";
+    if (typeof (status ?? statusCode) === "number") return "provider";
+  }
+  return "internal";
+}
+
+export function privateOf(error: unknown): StepPrivate {
+  if (!(error instanceof Error)) return { error_type: typeof error };
+  return {
+    error_type: error.name === "Error" ? error.constructor.name : error.name,
+    error_message: String(error.message).slice(0, 2000),
+  };
+}
+
+function causes(error: unknown): Error[] {
+  const chain: Error[] = [];
+  for (let link = error; link instanceof Error && chain.length < 5; link = link.cause) {
+    chain.push(link);
+  }
+  return chain;
+}
+
+// The errors of the model providers' SDKs are all named "Error", and differ only by class.
+const namesOf = (error: Error) => `${error.name} ${error.constructor.name}`;

@@ -1,0 +1,86 @@
+import * as http from "node:http";
+import * as https from "node:https";
+import { json } from "node:stream/consumers";
+
+export interface Refusal {
+  code: string;
+  message: string;
+  retryable: boolean;
+  next_index?: number;
+  reason?: string;
+}
+
+export type Reply<T> = { body: T; error?: undefined } | { status: number; error: Refusal };
+
+/**
+ * Requests to the service. This is node:http and not fetch because a fetch in flight keeps the
+ * process alive, and a heartbeat to a service that hangs must not. Whoever awaits a reply holds
+ * the process with a timer of their own.
+ */
+export class Service {
+  readonly #url: string;
+  readonly #headers: http.OutgoingHttpHeaders;
+  readonly #transport: typeof http | typeof https;
+  readonly #agent: http.Agent;
+
+  constructor(url: string, apiKey: string | undefined) {
+    if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
+      throw new TypeError("Stepwire's url is not an HTTP URL. Write it as http://host:port.");
+    }
+    this.#url = url.replace(/\/+$/, "");
+    this.#transport = /^https/i.test(url) ? https : http;
+    this.#agent = new this.#transport.Agent({ keepAlive: true, timeout: 30_000 });
+    this.#headers = { "content-type": "application/json" };
+    if (apiKey) this.#headers.authorization = `Bearer ${apiKey}`;
+  }
+
+  /** A POST, or a GET if there is no body, that the process waits for. Never rejects. */
+  async ask<T>(path: string, body: string | undefined, timeoutMs: number): Promise<Reply<T>> {
+    const hold = setTimeout(() => {}, timeoutMs + 1000);
+    const reply = await this.send<T>(path, body, timeoutMs);
+    clearTimeout(hold);
+    return reply;
+  }
+
+  /** The same, but the process may exit meanwhile. */
+  async send<T>(path: string, body: string | undefined, timeoutMs: number): Promise<Reply<T>> {
+    const abort = new AbortController();
+    const timer = setTimeout(() => abort.abort(), timeoutMs).unref();
+    try {
+      const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
+        const options = {
+          method: body === undefined ? "GET" : "POST",
+          headers: this.#headers,
+          agent: this.#agent,
+          signal: abort.signal,
+        };
+        this.#transport
+          .request(this.#url + path, options, resolve)
+          .on("socket", (socket) => socket.unref())
+          .on("error", reject)
+          .end(body);
+      });
+      return readReply(response.statusCode ?? 0, await json(response).catch(() => undefined));
+    } catch (error) {
+      const cause = abort.signal.aborted ? "no reply in time" : (error as { code?: string }).code;
+      return unavailable(0, `The service cannot be reached (${cause}). Check its url.`);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}
+
+function readReply<T>(status: number, body: unknown): Reply<T> {
+  const isObject = typeof body === "object" && body !== null;
+  if (status < 300 && isObject) return { body: body as T };
+  const error = isObject ? (body as { error?: Refusal }).error : undefined;
+  if (typeof error?.code === "string") return { status, error };
+  // Not the service's own words: a proxy's page, or a reply that was cut off.
+  const message = `The reply (HTTP ${status}) is not the service's. Check the url and any proxy.`;
+  if (status === 413) return { status, error: { code: "too_large", message, retryable: false } };
+  return unavailable(status, message);
+}
+
+function unavailable(status: number, message: string): Reply<never> {
+  return { status, error: { code: "unavailable", message, retryable: true } };
+}

@@ -1,0 +1,300 @@
+/** The background sender: one POST at a time, with the envelopes of all messages in it. */
+
+import type { State } from "../core/types.js";
+import type { Refusal, Service } from "./http.js";
+import { isEnding, type Outbox, sizeOf } from "./outbox.js";
+
+export type StopReason = "cancelled" | "failed" | "completed" | "superseded";
+
+/** The sender's record of one message. */
+export interface Delivery {
+  readonly outbox: Outbox;
+  readonly onStop: (reason: StopReason) => void;
+  messageId?: string;
+  /** No heartbeat is wanted any more. */
+  quiet?: boolean;
+  /** Nothing more is sent. With "refused", whatever is reported counts as lost. */
+  closed?: "refused" | "unwanted";
+}
+
+interface Timing {
+  bytes: number;
+  heardAt: number;
+  heartbeatAt: number;
+  notBefore: number;
+  /** A whole request was refused, and this message may be the cause. */
+  alone: boolean;
+}
+
+type Receipt = { message_id: string; state: State; error?: undefined } | { error: Refusal };
+
+const BATCH_MS = 20;
+// A cancel is heard in a receipt, so this bounds how long Stop takes to reach a silent agent.
+const HEARTBEAT_MS = 400;
+const REQUEST_MS = 5000;
+const EXIT_MS = 2000;
+const GIVE_UP_MS = 3_600_000;
+// In UTF-16 units. As UTF-8 this stays under the 1 MiB that nginx takes by default.
+const REQUEST_LENGTH = 128 * 1024;
+const MAX_ENVELOPES = 1000;
+const BAD_CONTENT = ["invalid", "too_large", "limit", "args_changed", "conflict"];
+
+const unflushed = new Set<Sender>();
+
+function flushAtExit(): void {
+  for (const sender of unflushed) void sender.flush(EXIT_MS);
+  // Each sender gets one try, or a service that is down would hold the process for ever.
+  unflushed.clear();
+}
+
+export class Sender {
+  lost = 0;
+
+  readonly #service: Service;
+  readonly #maxBytes: number;
+  readonly #onWarning: (text: string) => void;
+  readonly #active = new Map<Delivery, Timing>();
+  readonly #waiters = new Set<() => void>();
+  readonly #warned = new Set<string>();
+  #bytes = 0;
+  /** Making room has failed, and nothing has been delivered or ended since. */
+  #full = false;
+  #serial = 0;
+  #failures = 0;
+  #sending = false;
+  #timer: NodeJS.Timeout | undefined;
+  #timerAt = Number.POSITIVE_INFINITY;
+
+  constructor(service: Service, maxBytes: number, onWarning: (text: string) => void) {
+    this.#service = service;
+    this.#maxBytes = maxBytes;
+    this.#onWarning = onWarning;
+    if (!process.listeners("beforeExit").includes(flushAtExit)) {
+      process.on("beforeExit", flushAtExit);
+    }
+  }
+
+  open(delivery: Delivery): void {
+    if (!this.#active.has(delivery)) {
+      const heardAt = performance.now();
+      this.#active.set(delivery, { bytes: 0, heardAt, heartbeatAt: 0, notBefore: 0, alone: false });
+    }
+    this.#recount(delivery);
+    if (this.#failures === 0) this.#wake(BATCH_MS);
+  }
+
+  add(delivery: Delivery, type: string, body: string): void {
+    const hasRoom = !delivery.closed && this.#makeRoom(sizeOf(body));
+    if (delivery.closed) {
+      if (delivery.closed === "refused") this.lost++;
+      return;
+    }
+    if (!delivery.outbox.add(type, body, ++this.#serial, hasRoom)) {
+      if (hasRoom) this.lost++;
+      else this.#overflow(1);
+    }
+    if (isEnding(type)) {
+      delivery.quiet = true;
+      this.#full = false;
+    }
+    unflushed.add(this);
+    this.open(delivery);
+  }
+
+  close(delivery: Delivery, why: "refused" | "unwanted"): void {
+    delivery.closed = why;
+    this.#remove(delivery);
+    for (const check of this.#waiters) check();
+  }
+
+  /** Count a loss, and warn of each cause once. */
+  lose(count: number, cause: string, text: string): void {
+    this.lost += count;
+    if (this.#warned.has(cause)) return;
+    this.#warned.add(cause);
+    try {
+      this.#onWarning(`Stepwire: ${text}`);
+    } catch {
+      // A broken logger must not break the agent either.
+    }
+  }
+
+  /** Wait for what was reported before this call. False if any of it was lost or is still here. */
+  async flush(timeoutMs: number, only?: Delivery): Promise<boolean> {
+    const [serial, lost] = [this.#serial, this.lost];
+    const isDelivered = ({ outbox, closed }: Delivery) => !!closed || outbox.oldestPending > serial;
+    const drained = await this.until(
+      () => (only ? [only] : [...this.#active.keys()]).every(isDelivered),
+      timeoutMs,
+    );
+    return drained && (only ? !only.closed : this.lost === lost);
+  }
+
+  /** Send at once, and hold the process until the condition is true or the time is up. */
+  until(condition: () => boolean, timeoutMs: number): Promise<boolean> {
+    return new Promise((resolve) => {
+      const finish = (result: boolean) => {
+        clearTimeout(timer);
+        this.#waiters.delete(check);
+        resolve(result);
+      };
+      const check = () => condition() && finish(true);
+      const timer = setTimeout(finish, Math.min(timeoutMs, 2 ** 31 - 1), false);
+      this.#waiters.add(check);
+      check();
+      this.#wake(0);
+    });
+  }
+
+  #wake(delayMs: number): void {
+    const at = performance.now() + delayMs;
+    if (this.#sending || at >= this.#timerAt) return;
+    clearTimeout(this.#timer);
+    this.#timerAt = at;
+    this.#timer = setTimeout(() => void this.#pump(), delayMs).unref();
+  }
+
+  async #pump(): Promise<void> {
+    this.#timerAt = Number.POSITIVE_INFINITY;
+    this.#sending = true;
+    const batch = this.#takeBatch(performance.now());
+    if (batch.size > 0) await this.#post(batch);
+    this.#sending = false;
+    for (const check of this.#waiters) check();
+    if (this.#active.size > 0) this.#wake(this.#pause(performance.now()));
+    else unflushed.delete(this);
+  }
+
+  #pause(now: number): number {
+    if (this.#failures > 0) return Math.min(50 * 2 ** this.#failures, 1000) * (0.5 + Math.random());
+    let next = now + HEARTBEAT_MS;
+    for (const [{ outbox }, { heartbeatAt, notBefore }] of this.#active) {
+      next = Math.min(next, Math.max(notBefore, outbox.pending > 0 ? now : heartbeatAt));
+    }
+    return Math.max(next - now, this.#waiters.size > 0 ? 0 : BATCH_MS);
+  }
+
+  #takeBatch(now: number): Map<Delivery, string> {
+    const batch = new Map<Delivery, string>();
+    let length = 0;
+    for (const [delivery, timing] of [...this.#active]) {
+      if (now - timing.heardAt > GIVE_UP_MS) {
+        this.#abandon(delivery, "gave_up", "The service has been away for an hour.");
+      } else if (delivery.outbox.pending === 0 && delivery.quiet) {
+        this.#remove(delivery);
+      } else if (isDue(delivery, timing, now) && !(timing.alone && batch.size > 0)) {
+        const envelope = delivery.outbox.envelope(REQUEST_LENGTH);
+        batch.set(delivery, envelope);
+        length += envelope.length;
+        // To the back of the line, so that one busy message cannot starve the others.
+        this.#active.delete(delivery);
+        this.#active.set(delivery, timing);
+        if (timing.alone || length >= REQUEST_LENGTH || batch.size === MAX_ENVELOPES) break;
+      }
+    }
+    return batch;
+  }
+
+  async #post(batch: Map<Delivery, string>): Promise<void> {
+    const body = `[${[...batch.values()].join(",")}]`;
+    const reply = await this.#service.send<Receipt[]>("/v1/events", body, REQUEST_MS);
+    const receipts = reply.error ? Array(batch.size).fill(reply) : reply.body;
+    if (reply.error?.retryable || !Array.isArray(receipts) || receipts.length !== batch.size) {
+      this.#failures++;
+      for (const { outbox } of this.#active.keys()) outbox.inDoubt = true;
+      const cause = reply.error?.message ?? "The reply is not the service's. Check the url.";
+      this.lose(0, "unavailable", `${cause} Events are kept and sent again.`);
+      return;
+    }
+    if (this.#failures > 0) this.#warned.delete("unavailable");
+    this.#failures = 0;
+    this.#full = false;
+    const culpritUnknown = batch.size > 1 && BAD_CONTENT.includes(reply.error?.code ?? "");
+    for (const [position, delivery] of [...batch.keys()].entries()) {
+      const timing = this.#active.get(delivery);
+      if (!timing) continue;
+      timing.alone = culpritUnknown;
+      if (!culpritUnknown) this.#receive(delivery, timing, receipts[position] ?? {});
+      this.#recount(delivery);
+    }
+  }
+
+  #receive(delivery: Delivery, timing: Timing, receipt: Receipt): void {
+    const { outbox } = delivery;
+    const now = performance.now();
+    if (!receipt.error) {
+      outbox.accepted();
+      delivery.messageId = receipt.message_id;
+      timing.heardAt = now;
+      // On a common beat, so that the heartbeats of all silent messages share one request.
+      timing.heartbeatAt = (Math.floor(now / HEARTBEAT_MS) + 1) * HEARTBEAT_MS;
+      const state = receipt.state;
+      if (state === "cancelled" || state === "failed" || state === "completed") {
+        delivery.quiet = true;
+        if (!outbox.ended) delivery.onStop(state);
+      }
+      if (delivery.quiet && outbox.pending === 0) this.#remove(delivery);
+      return;
+    }
+    const { code, message, retryable, next_index = 0 } = receipt.error;
+    if (code === "gap") {
+      outbox.rewind(next_index);
+    } else if (code === "superseded") {
+      this.close(delivery, "unwanted");
+      delivery.onStop("superseded");
+    } else if (retryable) {
+      outbox.inDoubt = true;
+      timing.notBefore = now + HEARTBEAT_MS;
+      this.lose(0, code, `${message} Events are kept and sent again.`);
+    } else {
+      const lost = BAD_CONTENT.includes(code) ? outbox.refused(receipt.error) : "all";
+      if (lost === "all") this.#abandon(delivery, code, message);
+      else if (lost !== "searching") this.lose(lost, code, `${message} That part was left out.`);
+    }
+  }
+
+  #makeRoom(bytes: number): boolean {
+    const fits = () => this.#bytes + bytes <= this.#maxBytes;
+    if (fits() || this.#full) return fits();
+    for (const delivery of this.#active.keys()) {
+      delivery.outbox.forgetDelivered();
+      this.#recount(delivery);
+    }
+    // Turns that are over go first: nobody is still waiting for them after this long. Freeing a
+    // tenth at once keeps a full buffer from being searched again at each event.
+    const isOver = () => this.#bytes + Math.min(bytes, this.#maxBytes / 2) > this.#maxBytes * 0.9;
+    for (const delivery of this.#active.keys()) {
+      if (this.#failures === 0 || !isOver()) break;
+      if (!delivery.quiet) continue;
+      this.#overflow(delivery.outbox.pending);
+      this.close(delivery, "refused");
+    }
+    this.#full = !fits();
+    return fits();
+  }
+
+  #overflow(count: number): void {
+    this.lose(count, "overflow", "The buffer is full, so events are lost. Raise maxBufferBytes.");
+  }
+
+  #abandon(delivery: Delivery, cause: string, text: string): void {
+    this.lose(delivery.outbox.pending, cause, `${text} The message is not reported.`);
+    this.close(delivery, "refused");
+  }
+
+  #recount(delivery: Delivery): void {
+    const timing = this.#active.get(delivery);
+    if (!timing) return;
+    this.#bytes += delivery.outbox.bytes - timing.bytes;
+    timing.bytes = delivery.outbox.bytes;
+  }
+
+  #remove(delivery: Delivery): void {
+    this.#bytes -= this.#active.get(delivery)?.bytes ?? 0;
+    this.#active.delete(delivery);
+  }
+}
+
+function isDue({ outbox }: Delivery, timing: Timing, now: number): boolean {
+  return now >= timing.notBefore && (outbox.pending > 0 || now >= timing.heartbeatAt);
+}

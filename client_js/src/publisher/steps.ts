@@ -1,0 +1,68 @@
+import type { StepKind, StepStatus } from "../core/types.js";
+
+/** The six steps that the bubble has labels for. Every key but `step` is shown to viewers. */
+export type KnownStep =
+  | { step: "agent_started"; agent?: string }
+  | { step: "context_loaded"; diensten_count?: number; workflows_count?: number }
+  | { step: "rag_retrieval"; docs_count?: number; people_count?: number }
+  | { step: "llm_call"; model?: string }
+  | { step: "action_executed"; type?: string }
+  | { step: "agent_done"; text?: string };
+
+/** The keys that a step of this name may have: a known step's own, and any for the others. */
+export type StepMeta<Name extends string> = Name extends KnownStep["step"]
+  ? Omit<Extract<KnownStep, { step: Name }>, "step">
+  : Record<string, unknown>;
+
+export type StepInput<Name extends string> = Name | ({ step: Name } & StepMeta<NoInfer<Name>>);
+
+/** For the turn log and traces, never for viewers. docs/turn-log.md explains each key. */
+export interface StepPrivate {
+  error_type?: string;
+  error_message?: string;
+  // A model step
+  operation?: "chat" | "embedding" | "image" | "transcription";
+  provider?: string;
+  model?: string;
+  response_model?: string;
+  input_tokens?: number;
+  output_tokens?: number;
+  cached_input_tokens?: number;
+  cost_usd?: number;
+  first_token_at?: number;
+  // A tool step
+  source?: "system" | "http" | "mcp" | "retrieval" | "client";
+  tool_call_id?: string;
+  http_status?: number;
+  job_id?: string;
+  args?: unknown;
+  result?: unknown;
+  // A retrieval step
+  data_source_id?: string;
+  top_k?: number;
+  query?: string;
+  documents?: unknown[];
+  [other: string]: unknown;
+}
+
+export interface StepDetails {
+  /** A known step has its own kind. */
+  kind?: StepKind;
+  label?: string;
+  /** By default, the step whose `running` callback this call is in. */
+  parentId?: string;
+  /** More keys for viewers, beside those that a known step has. */
+  meta?: Record<string, unknown>;
+  private?: StepPrivate;
+}
+
+export type EndedStatus = Exclude<StepStatus, "running">;
+
+/** A step with a duration. */
+export interface RunningStep<Name extends string = string> {
+  readonly id: string;
+  /** Merge keys into the step, also after it has ended. */
+  update(meta: StepMeta<Name>, details?: StepDetails): void;
+  /** The first ending stands. */
+  end(status?: EndedStatus, details?: StepDetails): void;
+}
