@@ -1,22 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header
+NPM := npm --prefix client_js --no-audit --no-fund
+NODE_MODULES := client_js/node_modules/.package-lock.json
+BUNDLE_SOURCES := service/hatch_build.py client_js/package-lock.json $(wildcard client_js/src/*.ts client_js/src/core/*.ts client_js/src/element/*.ts)
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-python lint lint-python format lock clean
+.PHONY: help demo run test test-python test-js lint lint-python lint-js format lock clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+demo: .venv/.runtime ## Serve the chat demo on 127.0.0.1:8000; flags go in ARGS
+	$(BIN)/stepwire demo $(ARGS)
+
 run: .venv/.runtime ## Serve on 127.0.0.1:8000; flags go in ARGS
 	$(BIN)/stepwire serve $(ARGS)
 
-test: lint test-python ## Run the linters, the type checkers and every test
+test: lint test-js test-python ## Run the linters, the type checkers and every test
 
-test-python: .venv/.dev ## Run pytest; its arguments go in ARGS
+test-python: .venv/.dev $(NODE_MODULES) ## Run pytest; its arguments go in ARGS
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
-lint: lint-python ## Check format, lint, types and the direction of imports
+test-js: .venv/.dev $(NODE_MODULES) ## Build the npm package and run Vitest
+	$(NPM) run build
+	$(NPM) test
+
+lint: lint-python lint-js ## Check format, lint, types and the direction of imports
 
 lint-python: .venv/.dev
 	$(BIN)/ruff format --check .
@@ -24,24 +34,33 @@ lint-python: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-format: .venv/.dev ## Format the code and apply safe lint fixes
+lint-js: $(NODE_MODULES)
+	$(NPM) run lint
+	$(NPM) run check
+
+format: .venv/.dev $(NODE_MODULES) ## Format the code and apply safe lint fixes
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
+	$(NPM) run format
 
 lock: $(BIN)/uv ## Bring the Python locks in line with pyproject.toml
 	$(COMPILE) --all-extras --group dev pyproject.toml -o tests/requirements.txt
 	$(COMPILE) --no-annotate -c tests/requirements.txt pyproject.toml -o deploy/requirements.txt
 
 clean: ## Remove what make installed and built
-	rm -rf .venv client_js/node_modules client_js/dist
+	rm -rf .venv client_js/node_modules client_js/dist service/stepwire/api/static/stepwire.js
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
-.venv/.runtime: deploy/requirements.txt pyproject.toml | $(BIN)/uv
+$(NODE_MODULES): client_js/package-lock.json
+	$(NPM) ci --ignore-scripts
+
+# Installing the package is what builds the browser bundle: see service/hatch_build.py.
+.venv/.runtime: deploy/requirements.txt pyproject.toml $(BUNDLE_SOURCES) | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python .venv -r deploy/requirements.txt
-	$(BIN)/uv pip install --quiet --python .venv --no-deps --editable .
+	$(BIN)/uv pip install --quiet --python .venv --no-deps --reinstall --editable .
 	@touch $@
 
 .venv/.dev: tests/requirements.txt .venv/.runtime

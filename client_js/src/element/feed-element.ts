@@ -1,0 +1,215 @@
+import type { Stepwire } from "../core/client.js";
+import { EMPTY, type Feed, type FeedState } from "../core/feed.js";
+import type { Options } from "../core/options.js";
+import { isTerminal } from "../core/reducer.js";
+import type { Snapshot } from "../core/types.js";
+import { type Host, notice, type Scene } from "./bubble.js";
+import { clientFor } from "./clients.js";
+import { h, Region } from "./dom.js";
+import type { Emit } from "./events.js";
+import { oncePerFrame } from "./frames.js";
+import { type Language, language } from "./labels.js";
+import { LiveRegion } from "./live-region.js";
+import { plainText } from "./markdown.js";
+import { Narrator } from "./narrator.js";
+import { styles } from "./styles.js";
+
+/** A reconnect that is quicker than this is nobody's concern. */
+const OUTAGE_MS = 700;
+
+// A server that renders pages can import the elements, though it has no DOM.
+const Base = globalThis.HTMLElement ?? (class {} as typeof HTMLElement);
+
+/** What both elements do: follow a feed, draw it once a frame, and speak for it. */
+export abstract class FeedElement extends Base {
+  #client: Stepwire | undefined;
+  #token: Options["token"];
+  #following: { id: string; client: Stepwire; feed: Feed; stop(): void } | undefined;
+  #shownId: string | null = null;
+  #state = EMPTY;
+  #drawn: FeedState | undefined;
+  #outage: ReturnType<typeof setTimeout> | undefined;
+  #down = false;
+  #narrator = new Narrator(plainText);
+  #live = new LiveRegion(() => this.#narrator.next(this.#state.messages, this.#language.words));
+  #problem = new Region("div", { class: "notices" });
+  #frame: HTMLElement;
+  #redraw = oncePerFrame(() => this.#draw());
+  #emit: Emit = (name, detail) => {
+    this.dispatchEvent(new CustomEvent(name, { detail, bubbles: true, composed: true }));
+  };
+
+  protected readonly content = h("div.content");
+  protected readonly host: Host;
+
+  protected abstract readonly idAttribute: string;
+  protected abstract open(client: Stepwire, id: string): Feed;
+  protected abstract show(
+    messages: readonly Snapshot[],
+    scene: Pick<Scene, "language" | "link">,
+  ): void;
+  /** Forgets what was shown, for another message or conversation. */
+  protected abstract clear(): void;
+
+  constructor() {
+    super();
+    const element = this;
+    const say: Host["say"] = (word) => this.#live.say(this.#language.words[word]);
+    this.host = {
+      get client() {
+        return element.client;
+      },
+      redraw: this.#redraw,
+      emit: this.#emit,
+      say,
+      refused: (error, word) => {
+        say(word);
+        this.#redraw();
+        this.#emit("stepwire-error", { error });
+      },
+      again: (message, reason) => {
+        const request = this.feed?.retry(message);
+        if (!request) return;
+        const { conversation_id, message_id: regenerates, input } = message;
+        const detail = { ...request, conversation_id, regenerates, input, reason };
+        this.#emit("stepwire-regenerate", detail);
+      },
+    };
+    // The live region stands outside the bubbles: nothing inside `aria-busy` is read out.
+    this.#frame = h("div", {}, this.content, this.#problem.element, this.#live.element);
+    const root = this.attachShadow({ mode: "open" });
+    root.adoptedStyleSheets = [styles()];
+    root.append(this.#frame);
+  }
+
+  /** The client in use. Set it to use your own, in place of `url` and `token`. */
+  get client(): Stepwire {
+    return this.#client ?? clientFor(this.getAttribute("url") ?? undefined, this.token);
+  }
+
+  set client(client: Stepwire | undefined) {
+    this.#client = client;
+    this.#refollow();
+  }
+
+  /** A viewer token or, as a property only, a function that gets one. */
+  get token(): Options["token"] {
+    return this.#token || this.getAttribute("token") || undefined;
+  }
+
+  set token(token: Options["token"]) {
+    this.#token = token;
+    this.#refollow();
+  }
+
+  /** What the element follows, while it is on the page. */
+  get feed(): Feed | undefined {
+    this.#follow();
+    return this.#following?.feed;
+  }
+
+  connectedCallback(): void {
+    // A property that was set before the element was defined hides the setter.
+    for (const name of ["client", "token"] as const) {
+      if (!Object.hasOwn(this, name)) continue;
+      const value = this[name];
+      Reflect.deleteProperty(this, name);
+      Reflect.set(this, name, value);
+    }
+    this.#refollow();
+  }
+
+  disconnectedCallback(): void {
+    this.#refollow();
+  }
+
+  attributeChangedCallback(name: string): void {
+    if (name === "token") this.#token = undefined;
+    this.#refollow();
+  }
+
+  /** Later, so that several changes, or a move within the page, make one connection. */
+  #refollow(): void {
+    queueMicrotask(() => this.#follow());
+    this.#redraw();
+  }
+
+  #follow(): void {
+    const id = this.isConnected ? this.getAttribute(this.idAttribute) : null;
+    const { client } = this;
+    if (this.#following?.id === id && this.#following.client === client) return;
+    this.#following?.stop();
+    this.#following = undefined;
+    if (!this.isConnected) return;
+    if (id !== this.#shownId) {
+      this.#shownId = id;
+      this.#state = EMPTY;
+      this.#narrator = new Narrator(plainText);
+      this.clear();
+    }
+    if (!id) return;
+    const feed = this.open(client, id);
+    this.#following = { id, client, feed, stop: feed.subscribe((state) => this.#take(state)) };
+    this.#take(feed.state);
+  }
+
+  #take(state: FeedState): void {
+    const before = this.#state;
+    const known = before.messages[0]?.created_at ?? Number.NEGATIVE_INFINITY;
+    for (const message of state.messages) {
+      // What was there when the page opened is history, and so is a page of older messages.
+      if (!before.loaded || message.created_at < known) this.#narrator.skip(message);
+    }
+    // A new token means a new feed. What is on the page stays there until that has loaded.
+    const keep = before.loaded && !state.loaded;
+    this.#state = keep ? { ...state, messages: before.messages, loaded: true } : state;
+    if (state.error && state.error !== before.error) {
+      if (before.messages.some((message) => !message.settled)) this.host.say("unavailable");
+      this.#emit("stepwire-error", { error: state.error });
+    }
+    this.#watchOutage(state);
+    this.#live.poke();
+    this.#redraw();
+  }
+
+  #watchOutage({ connection }: FeedState): void {
+    if (connection !== "reconnecting") {
+      clearTimeout(this.#outage);
+      this.#outage = undefined;
+      this.#down = false;
+      return;
+    }
+    this.#outage ??= setTimeout(() => {
+      this.#down = true;
+      if (!this.#state.messages.every(isTerminal)) this.host.say("resuming");
+      this.#redraw();
+    }, OUTAGE_MS);
+  }
+
+  #draw(): void {
+    const state = this.#state;
+    const language = this.#language;
+    const link = state.error ? "lost" : this.#down ? "down" : "up";
+    if (this.#frame.lang !== language.tag) this.#frame.lang = language.tag;
+    this.show(state.messages, { language, link });
+    // An unsettled message tells of trouble in its own bubble.
+    const trouble = state.messages.every((message) => message.settled) ? link : "up";
+    const { words } = language;
+    this.#problem.draw([trouble, words, state.loaded], () => [
+      trouble === "down" && notice("offline", words.connecting),
+      trouble === "lost" && notice("failed", state.loaded ? words.unavailable : words.notLoaded),
+    ]);
+    if (state === this.#drawn) return;
+    this.#drawn = state;
+    this.#emit("stepwire-change", state);
+  }
+
+  get #language(): Language {
+    let from: Element | undefined = this;
+    for (; from; from = (from.getRootNode() as ShadowRoot).host) {
+      const lang = from.closest("[lang]")?.getAttribute("lang");
+      if (lang) return language(lang);
+    }
+    return language(navigator.language);
+  }
+}

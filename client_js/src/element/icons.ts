@@ -1,0 +1,32 @@
+import { setAttributes } from "./dom.js";
+
+const THUMB = "M2 7.5h2.5v6H2zM4.5 7.5 7.5 2c1.3 0 1.8 1 1.6 2l-.5 2.5H13l1 1.2-1.2 4.8-1.2 1H4.5";
+const RING = "M8 1.8a6.2 6.2 0 1 0 0 12.4A6.2 6.2 0 0 0 8 1.8";
+
+/** Strokes on a 16 by 16 grid. */
+const PATHS = {
+  running: "M8 2a6 6 0 1 1-6 6",
+  ok: "m3.2 8.4 3.2 3.2 6.4-7",
+  cross: "m4 4 8 8M12 4l-8 8",
+  dash: "M4 8h8",
+  alert: `${RING}M8 4.8v3.7M8 11v.1`,
+  clock: `${RING}M8 4.6V8l2.2 1.4`,
+  stop: "M4 4h8v8H4z",
+  again: "M13.5 8a5.5 5.5 0 1 1-1.9-4.2M12.2 1.2v3h-3",
+  chevron: "m6 3.5 4.5 4.5L6 12.5",
+  bolt: "M9 1.5 3.5 9H8l-1 5.5L12.5 7H8z",
+  up: THUMB,
+  down: THUMB,
+};
+
+export type Icon = keyof typeof PATHS;
+
+/** Decoration only: the words beside an icon always say the same. */
+export function icon(name: Icon): Element {
+  const svg = document.createElementNS("http://www.w3.org/2000/svg", "svg");
+  const path = document.createElementNS("http://www.w3.org/2000/svg", "path");
+  setAttributes(svg, { class: `icon icon-${name}`, viewBox: "0 0 16 16", "aria-hidden": true });
+  path.setAttribute("d", PATHS[name]);
+  svg.append(path);
+  return svg;
+}

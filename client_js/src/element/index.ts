@@ -1,0 +1,22 @@
+/** Importing this defines `<stepwire-message>` and `<stepwire-conversation>`. */
+
+import { StepwireConversationElement } from "./conversation.js";
+import { StepwireMessageElement } from "./message.js";
+
+export { configure } from "./clients.js";
+export type { EventDetails, RegenerateDetail } from "./events.js";
+export { addLabels, type LabelOverrides, type StepLabel, type Words } from "./labels.js";
+export { StepwireConversationElement, StepwireMessageElement };
+
+declare global {
+  interface HTMLElementTagNameMap {
+    "stepwire-message": StepwireMessageElement;
+    "stepwire-conversation": StepwireConversationElement;
+  }
+}
+
+// A page may load the package twice, and a server has no registry at all.
+if (globalThis.customElements && !customElements.get("stepwire-message")) {
+  customElements.define("stepwire-message", StepwireMessageElement);
+  customElements.define("stepwire-conversation", StepwireConversationElement);
+}

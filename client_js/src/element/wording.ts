@@ -1,0 +1,46 @@
+/** Which words a state gets. Pure, and shared by what is shown and what is announced. */
+
+import type { Action, Snapshot } from "../core/types.js";
+import type { Words } from "./labels.js";
+
+export const needsDecision = (action: Action): boolean =>
+  action.status === "proposed" && action.confirm;
+
+/** It says "not carried out" only when no claim was granted, and "carried out" only on a result. */
+export function actionStatus(action: Action, message: Snapshot, words: Words): string {
+  switch (action.status) {
+    case "proposed":
+      if (action.confirm) return words.actionAsk;
+      return action.when === "completed" && message.state !== "completed"
+        ? words.actionWaiting
+        : words.actionReady;
+    case "confirmed":
+      return words.actionConfirmed;
+    case "claimed":
+      return words.actionClaimed;
+    case "done":
+      return words.actionDone;
+    case "failed":
+      return words.actionFailed;
+    case "denied":
+      // Only an agent that withdraws its proposal gives a reason.
+      return action.reason ? words.actionWithdrawn : words.actionDenied;
+    case "expired":
+      return words.actionExpired;
+    case "cancelled":
+      return action.reason === "key_used" ? words.actionRepeated : words.actionCancelled;
+    default:
+      return words.actionUnknown;
+  }
+}
+
+const CATEGORIES = ["network", "timeout", "provider", "safety", "validation"] as const;
+const MAY_HAVE_RUN = ["claimed", "done", "failed", "unknown"];
+
+/** Why a cancelled or failed message ended, and the safe next step. */
+export function ending(message: Snapshot, words: Words): string {
+  const category = CATEGORIES.find((known) => known === message.error?.category) ?? "internal";
+  const cause = message.state === "cancelled" ? words.cancelled : words[category];
+  const risky = message.actions.some((action) => MAY_HAVE_RUN.includes(action.status));
+  return risky ? `${cause} ${words.checkActions}` : cause;
+}

@@ -1,0 +1,10 @@
+"use client";
+
+export { addLabels, configure, type RegenerateDetail } from "../element/index.js";
+export {
+  type ConversationProps,
+  type MessageProps,
+  StepwireConversation,
+  StepwireMessage,
+} from "./components.js";
+export { type Followed, type Source, useConversation, useMessage } from "./hooks.js";
