@@ -1,0 +1,1 @@
+"""The agent's client. Its public names are exported by `stepwire` itself."""

@@ -1,0 +1,189 @@
+"""The client that an agent makes once."""
+
+import os
+import uuid
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import NamedTuple, Self, TypedDict, Unpack, cast
+
+from stepwire.sdk.connection import Connection, off_loop
+from stepwire.sdk.encoding import as_text, encode_exactly, present
+from stepwire.sdk.follow import Follower, Update, follow, follow_async
+from stepwire.sdk.handle import Handle, current_traceparent
+from stepwire.sdk.message import Message
+from stepwire.sdk.producer import Producer
+from stepwire.sdk.reporter import TEXT_RESET
+from stepwire.sdk.sender import Sender
+
+# The service notices within 2 s more, so a killed agent shows as failed within 20 s.
+_IDLE_TIMEOUT = 15.0
+
+
+class Options(TypedDict, total=False):
+    """A message's options, as in the protocol."""
+
+    user_id: str | None
+    agent: str | None
+    input: str | None
+    regenerates: str | None
+    idle_timeout: float | None
+    max_duration: float | None
+    traceparent: str | None
+    job_kind: str | None
+    woken_by: str | None
+    export: bool | None
+
+
+class ViewerToken(TypedDict):
+    token: str
+    expires_at: int
+
+
+class Stats(NamedTuple):
+    """Events that wait to be sent, and reports that were dropped or changed so far."""
+
+    pending: int
+    lost: int
+
+
+class Stepwire:
+    """One for each process. It can be shared by threads and event loops, and survives a fork."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        max_buffer_bytes: int = 64 * 1024 * 1024,
+    ) -> None:
+        url = (url or os.environ.get("STEPWIRE_URL", "")).strip() or "http://127.0.0.1:8000"
+        api_key = (api_key or os.environ.get("STEPWIRE_API_KEY", "")).strip()
+        self._sender = Sender(self._connect(url, api_key), max_buffer_bytes)
+
+    def _connect(self, url: str, api_key: str) -> Connection:
+        return Connection(url, api_key)
+
+    # Reporting: these never block
+
+    def message(
+        self,
+        conversation_id: str,
+        request_id: str | None = None,
+        *,
+        cancel_task: bool = False,
+        take_over: bool = False,
+        **options: Unpack[Options],
+    ) -> Message:
+        """Open the message of one turn. Without a `request_id`, a retry is a new turn.
+
+        `cancel_task` has a stop cancel the asyncio task that is in the message's block.
+        `take_over` makes this run the author, in place of an earlier one.
+        """
+        producer = self._producer(conversation_id, request_id, options, _IDLE_TIMEOUT)
+        return self._begin(Message(self._sender, producer, cancel_task=cancel_task), take_over)
+
+    def accept(
+        self, conversation_id: str, request_id: str | None = None, **options: Unpack[Options]
+    ) -> str:
+        """Show a message as accepted, and return a handle for the worker that is to answer it.
+
+        While the job waits in its queue, the service's own idle timeout applies.
+        """
+        producer = self._producer(conversation_id, request_id, options, None)
+        self._sender.add(producer)
+        conversation_id, request_id = producer.address.values()
+        return Handle(conversation_id, request_id, None, producer.options, True).dump()
+
+    def resume(
+        self, handle: str | bytes, *, cancel_task: bool = False, take_over: bool = False
+    ) -> Message:
+        """The message of a handle. Its block ends it if it came from `accept`, or wrote text."""
+        parsed = Handle.load(handle)
+        options = cast(Options, parsed.options)
+        producer = self._producer(parsed.conversation_id, parsed.request_id, options, _IDLE_TIMEOUT)
+        producer.guest = not parsed.hands_over
+        message = Message(
+            self._sender,
+            producer,
+            cancel_task=cancel_task,
+            root_step_id=parsed.step_id,
+            accepted_elsewhere=parsed.hands_over,
+        )
+        return self._begin(message, take_over)
+
+    def _producer(
+        self, conversation_id: str, request_id: str | None, options: Options, idle: float | None
+    ) -> Producer:
+        defaults = present(idle_timeout=idle, traceparent=current_traceparent())
+        request_id = uuid.uuid4().hex if request_id is None else as_text(request_id)
+        return Producer(conversation_id, request_id, defaults | present(**options))
+
+    def _begin(self, message: Message, take_over: bool) -> Message:
+        if take_over:
+            message._producer.is_author = message._is_new = True
+            self._sender.put(message._producer, "text_reset", TEXT_RESET)
+        return message
+
+    @property
+    def stats(self) -> Stats:
+        return Stats(self._sender.pending, self._sender.losses.count)
+
+    # Waiting for the sender
+
+    def flush(self, timeout: float = 5.0) -> bool:
+        """Wait until the service has all that was reported so far.
+
+        False if time runs out, or if a whole message had to be dropped since the last flush.
+        """
+        return self._sender.flush(timeout)
+
+    async def flush_async(self, timeout: float = 5.0) -> bool:
+        return await off_loop(lambda: self.flush(timeout))
+
+    def close(self, timeout: float = 5.0) -> bool:
+        """Flush, and close the connections. The end of the process flushes too."""
+        flushed = self.flush(timeout)
+        self._sender.connection.close()
+        return flushed
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    # Asking the service: these wait for its answer, and raise StepwireError
+
+    def viewer_token(
+        self,
+        conversation_id: str,
+        user_id: str | None = None,
+        *,
+        ttl: float = 900,
+        scopes: Sequence[str] | None = None,
+    ) -> ViewerToken:
+        """A token with which a browser reads, stops and confirms in one conversation."""
+        body = present(conversation_id=conversation_id, user_id=user_id, ttl=ttl, scopes=scopes)
+        answer = self._sender.connection.request("POST", "/v1/tokens", encode_exactly(body))
+        return cast(ViewerToken, answer)
+
+    async def viewer_token_async(
+        self,
+        conversation_id: str,
+        user_id: str | None = None,
+        *,
+        ttl: float = 900,
+        scopes: Sequence[str] | None = None,
+    ) -> ViewerToken:
+        return await off_loop(
+            lambda: self.viewer_token(conversation_id, user_id, ttl=ttl, scopes=scopes)
+        )
+
+    def follow(self, message_id: str, *, patience: float = 60.0) -> Iterator[Update]:
+        """Each change of a message until it is settled, beginning with its snapshot.
+
+        It reconnects by itself, and raises when the service has been away for `patience` seconds.
+        """
+        return follow(self._sender.connection, Follower(message_id, patience))
+
+    def follow_async(self, message_id: str, *, patience: float = 60.0) -> AsyncIterator[Update]:
+        return follow_async(self._sender.connection, Follower(message_id, patience))

@@ -1,0 +1,134 @@
+"""The service's address and key, and requests to it."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx2
+
+T = TypeVar("T")
+
+THREAD_PREFIX = "stepwire-"
+_TIMEOUT = httpx2.Timeout(10.0, connect=3.0)
+
+# httpx logs each request at INFO. Fifty a second would drown the agent's own log.
+logging.getLogger("httpx2").addFilter(
+    lambda record: not (record.threadName or "").startswith(THREAD_PREFIX)
+)
+
+
+class StepwireError(Exception):
+    """A request that needs an answer did not get a good one. Reporting calls never raise it."""
+
+    def __init__(self, error: dict[str, Any], status: int | None = None) -> None:
+        super().__init__(error["message"])
+        self.code: str = error["code"]
+        self.retryable = bool(error.get("retryable"))
+        self.status = status
+        self.error = error
+
+
+def unreachable(cause: Exception) -> StepwireError:
+    # Only the type: httpx quotes URLs and headers in its messages, and they may hold a key.
+    message = (
+        f"The service cannot be reached ({type(cause).__name__}). Check that it runs, and that "
+        "STEPWIRE_URL is right and starts with http:// or https://."
+    )
+    return StepwireError({"code": "unavailable", "message": message, "retryable": True})
+
+
+def refusal(response: httpx2.Response) -> StepwireError:
+    status = response.status_code
+    try:
+        return StepwireError(response.json()["error"], status)
+    except (ValueError, KeyError, TypeError):  # Not the service's answer: a proxy's, say.
+        error = {
+            "code": "too_large" if status == 413 else "unavailable",
+            "message": f"The answer was HTTP {status}, and not Stepwire's. Check STEPWIRE_URL.",
+            "retryable": status != 413,
+        }
+        return StepwireError(error, status)
+
+
+def path(*segments: object) -> str:
+    return "/v1/" + "/".join(quote(str(segment), safe="", errors="replace") for segment in segments)
+
+
+def in_background(work: Callable[[], T]) -> "Future[T]":
+    """Run blocking I/O on a thread of its own, so that the caller's deadline always holds.
+
+    A pool would not do: the agent's own work can fill it, and it is joined at exit.
+    """
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name=f"{THREAD_PREFIX}request", daemon=True).start()
+    return future
+
+
+async def off_loop(work: Callable[[], T]) -> T:
+    return await asyncio.wrap_future(in_background(work))
+
+
+class Connection:
+    def __init__(
+        self, url: str, api_key: str | None, transport: httpx2.MockTransport | None = None
+    ) -> None:
+        self._url = url
+        self._headers = {"Content-Type": "application/json"}
+        if api_key:
+            self._headers["Authorization"] = f"Bearer {api_key}"
+        self._transport = transport
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """After a fork: two processes on one socket would read each other's answers."""
+        self._client: httpx2.Client | None = None
+        self._lock = threading.Lock()
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "base_url": self._url,
+            "headers": self._headers,
+            "timeout": _TIMEOUT,
+            "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+            "transport": self._transport,
+        }
+
+    def client(self) -> httpx2.Client:
+        # Made on first use, because loading certificates takes too long for a reporting call.
+        with self._lock:
+            if self._client is None:
+                self._client = httpx2.Client(**self._settings())
+            return self._client
+
+    def new_async_client(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(**self._settings())
+
+    def request(self, method: str, path: str, body: str | None = None) -> Any:
+        try:
+            response = self.client().request(method, path, content=body)
+        except Exception as error:
+            raise unreachable(error) from None
+        if not response.is_success:
+            raise refusal(response)
+        try:
+            return response.json()
+        except ValueError:
+            raise refusal(response) from None
+
+    def close(self) -> None:
+        with self._lock:
+            client, self._client = self._client, None
+        if client is not None:
+            client.close()

@@ -1,0 +1,294 @@
+"""One agent turn: its block, its ending, and hearing that it was stopped."""
+
+import asyncio
+import contextvars
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future
+from types import TracebackType
+from typing import Any, Literal, Self, TypeVar
+
+from stepwire.protocol.reducer import Category
+from stepwire.sdk import actions, context
+from stepwire.sdk.actions import Action
+from stepwire.sdk.connection import StepwireError, in_background
+from stepwire.sdk.encoding import as_dict, as_text, encode, present
+from stepwire.sdk.failures import INTERRUPTIONS, as_failure, error_fields
+from stepwire.sdk.handle import Handle, current_traceparent
+from stepwire.sdk.producer import Producer
+from stepwire.sdk.reporter import Reporter
+from stepwire.sdk.sender import Sender
+from stepwire.sdk.step import Fields, ModelStep
+from stepwire.sdk.stop import Stopped, TaskCanceller, running_loop, spawn
+
+Callback = TypeVar("Callback", bound=Callable[[], object])
+
+
+class Message(Reporter):
+    """Made by `Stepwire.message`. It is open, and has a heartbeat, until it is ended.
+
+    Leaving its block ends it. Without a block, call `complete`, `fail` or `cancel`.
+    """
+
+    def __init__(
+        self,
+        sender: Sender,
+        producer: Producer,
+        *,
+        cancel_task: bool = False,
+        root_step_id: str | None = None,
+        accepted_elsewhere: bool = False,
+    ) -> None:
+        super().__init__(sender, producer, root_step_id)
+        self.conversation_id = producer.address["conversation_id"]
+        self.request_id = producer.address["request_id"]
+        self.traceparent: str | None = producer.options.get("traceparent")
+        self._cancel_task = cancel_task
+        self._accepted_elsewhere = accepted_elsewhere
+        self._is_new: bool | None = True if producer.guest else None
+        self._canceller: TaskCanceller | None = None
+        self._token: contextvars.Token[context.Place] | None = None
+        self._after_completion: list[Action] = []
+        # For adapters: the model steps that they have open, and how their frameworks say "stopped".
+        self._adapters_calls: list[ModelStep] = []
+        self._stop_errors: set[type[BaseException]] = {asyncio.CancelledError}
+        producer.owner = weakref.ref(self)
+        sender.add(producer)
+
+    @property
+    def id(self) -> str | None:
+        """The service's `message_id`. None until it has answered, as after `is_new`."""
+        return self._producer.message_id
+
+    @property
+    def ended(self) -> bool:
+        return self._producer.ending is not None
+
+    def handle(self) -> str:
+        """Text with which another process adds steps under the current one: see `resume`."""
+        options = self._producer.options | present(traceparent=current_traceparent())
+        step_id = self._current_step_id()
+        return Handle(self.conversation_id, self.request_id, step_id, options, False).dump()
+
+    # Whether to start
+
+    def is_new(self, timeout: float = 1.0) -> bool:
+        """False if another run has this request: then return, and nothing more is sent.
+
+        True if the service does not answer in time, so that an outage does not stop the agent.
+        """
+        if self._is_new is None:
+            try:
+                self._decide(self._ask().result(timeout))
+            except (TimeoutError, StepwireError, RuntimeError):
+                self._is_new = True
+        return bool(self._is_new)
+
+    async def is_new_async(self, timeout: float = 1.0) -> bool:
+        """`is_new` without blocking the event loop."""
+        if self._is_new is None:
+            try:
+                self._decide(await asyncio.wait_for(asyncio.wrap_future(self._ask()), timeout))
+            except (TimeoutError, StepwireError, RuntimeError):
+                self._is_new = True
+        return bool(self._is_new)
+
+    def _ask(self) -> Future[Any]:
+        # W1: the creating producer is told so again, even if our own sender got there first.
+        producer, sender = self._producer, self._sender
+        body = encode(
+            producer.address | producer.options | {"producer": producer.name}, sender.losses
+        )
+        return in_background(lambda: sender.connection.request("POST", "/v1/messages", body))
+
+    def _decide(self, answer: Any) -> None:
+        answer = as_dict(answer)
+        producer = self._producer
+        producer.message_id = answer.get("message_id", producer.message_id)
+        untouched = self._accepted_elsewhere and answer.get("state") == "accepted"
+        self._is_new = bool(answer.get("created", True)) or untouched
+        if not self._is_new:
+            # Leaving the block must not complete the other run's message.
+            producer.silenced = True
+            producer.stop.forget_listeners()
+            producer.stop.set("duplicate")
+
+    # Hearing a stop
+
+    @property
+    def cancelled(self) -> bool:
+        """True once this run's work is not wanted. `stop_reason` says why."""
+        return self._producer.stop.reason is not None
+
+    @property
+    def stop_reason(self) -> str | None:
+        """`cancelled`, `superseded`, `duplicate`, or the state in which another ended it."""
+        return self._producer.stop.reason
+
+    def on_cancel(self, callback: Callback) -> Callback:
+        """Call back once on a stop: on this event loop if there is one, else on a new thread."""
+        self._producer.stop.listen(callback)
+        return callback
+
+    def wait_cancelled(self, timeout: float | None = None) -> bool:
+        """Sleep until a stop or the timeout. True if stopped."""
+        return self._producer.stop.event.wait(timeout)
+
+    def raise_if_cancelled(self) -> None:
+        """Leave the message's block at once if stopped. The block swallows the exception."""
+        if self.cancelled:
+            raise Stopped
+
+    # Ending
+
+    def complete(self, text: str | None = None) -> None:
+        """End well. `text` is the whole answer, and replaces what was streamed."""
+        self._end(present(type="completed", text=None if text is None else as_text(text)))
+
+    def fail(
+        self,
+        category: Category = "internal",
+        message: str | None = None,
+        *,
+        retryable: bool | None = None,
+        private: Fields | None = None,
+    ) -> None:
+        """End with an error. Viewers see `message`, and never `private`."""
+        details = present(message=message, retryable=retryable, private=private)
+        self._end({"type": "failed", "category": category or "internal", **details})
+
+    def cancel(self, reason: str | None = None) -> None:
+        """End as stopped."""
+        self._end(present(type="cancelled", reason=reason))
+
+    def _end(self, event: dict[str, Any]) -> None:
+        producer = self._producer
+        if producer.ending is None:
+            # Set after the event is queued, or the sender could retire the producer in between.
+            if not self.cancelled:
+                self._report(event)
+            producer.ending = event["type"]
+            producer.stop.forget_listeners()
+
+    # Actions
+
+    def act(
+        self,
+        name: str,
+        run: Callable[..., object],
+        args: Fields | None = None,
+        *,
+        label: str | None = None,
+        confirm: bool = False,
+        when: Literal["completed", "now"] = "completed",
+        key: str | None = None,
+        expires_in: float = 900,
+        validate: Callable[..., object] | None = None,
+        action_id: str | None = None,
+    ) -> Action:
+        """Call `run(**args)` at most once, and only with the service's grant.
+
+        With `when="now"` this waits, also for the person. Otherwise it only proposes, and the
+        waiting and running happen when the block has completed the message.
+        """
+        terms = present(id=action_id, label=label, confirm=confirm, when=when, key=key)
+        action = self._propose(name, run, args, validate, expires_in, terms)
+        return action.wait() if action.when == "now" else action
+
+    async def act_async(
+        self,
+        name: str,
+        run: Callable[..., object],
+        args: Fields | None = None,
+        *,
+        label: str | None = None,
+        confirm: bool = False,
+        when: Literal["completed", "now"] = "completed",
+        key: str | None = None,
+        expires_in: float = 900,
+        validate: Callable[..., object] | None = None,
+        action_id: str | None = None,
+    ) -> Action:
+        """`act` without blocking the event loop. A plain function runs on a thread."""
+        terms = present(id=action_id, label=label, confirm=confirm, when=when, key=key)
+        action = self._propose(name, run, args, validate, expires_in, terms)
+        return await action.wait_async() if action.when == "now" else action
+
+    def _propose(
+        self,
+        name: str,
+        run: Callable[..., object],
+        args: Fields | None,
+        validate: Callable[..., object] | None,
+        expires_in: float,
+        terms: dict[str, Any],
+    ) -> Action:
+        action = Action(self._sender, self._producer, name, run, args, validate, expires_in, terms)
+        if action.when != "now":
+            self._after_completion.append(action)
+        return action
+
+    # The block
+
+    def __enter__(self) -> Self:
+        self._token = context.place.set((self, None))
+        self._canceller = TaskCanceller()
+        if self._cancel_task:
+            self._cancel_task_on_stop()
+        return self
+
+    def _cancel_task_on_stop(self) -> Callable[[], None]:
+        """Returns the undo."""
+        return self._producer.stop.listen(self._canceller.cancel if self._canceller else bool)
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool:
+        swallow, waiting = self._leave(error)
+        if waiting and running_loop():
+            spawn(actions.run_all_async(waiting))  # Waiting for a person would freeze the loop.
+        elif waiting:
+            actions.run_all(waiting)
+        return swallow
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool:
+        swallow, waiting = self._leave(error)
+        if waiting:
+            await actions.run_all_async(waiting)
+        return swallow
+
+    def _leave(self, error: BaseException | None) -> tuple[bool, list[Action]]:
+        """End the message. Gives whether `error` is only our own stop, and the actions to run."""
+        context.leave(self._token)
+        cancelled_by_another = self._canceller is not None and self._canceller.leave()
+        producer = self._producer
+        if producer.guest and not producer.is_author:
+            producer.ending = producer.ending or "left"
+        elif error is None:
+            self.complete()
+        elif isinstance(error, INTERRUPTIONS):
+            self.cancel("interrupted")
+        else:
+            failure = as_failure(error)
+            private = error_fields(error)
+            self.fail(
+                failure.category, failure.message, retryable=failure.retryable, private=private
+            )
+        waiting, self._after_completion = self._after_completion, []
+        if error is not None or self.cancelled or producer.ending != "completed":
+            for action in waiting:
+                action._give_up("stopped")
+            waiting = []
+        stopped = self.cancelled and isinstance(error, tuple(self._stop_errors))
+        return stopped and not cancelled_by_another, waiting

@@ -1,0 +1,196 @@
+"""The calls that report an agent's work. None of them blocks or raises."""
+
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, get_args
+
+from stepwire.protocol.reducer import StepKind, StepStatus
+from stepwire.sdk.context import place
+from stepwire.sdk.encoding import as_dict, as_text, encode, present
+from stepwire.sdk.producer import Producer
+from stepwire.sdk.sender import Sender
+from stepwire.sdk.step import Fields, ModelStep, RetrievalStep, Step, ToolStep, step_event
+
+if TYPE_CHECKING:
+    from stepwire.sdk.message import Message
+
+S = TypeVar("S", bound=Step)
+
+_CURRENT: Any = object()
+_STATUSES = get_args(StepStatus)
+_KINDS = (None, *get_args(StepKind))
+TEXT_RESET = '{"type":"text_reset"}'
+
+
+class Reporter:
+    def __init__(self, sender: Sender, producer: Producer, root_step_id: str | None) -> None:
+        self._sender = sender
+        self._producer = producer
+        self._root_step_id = root_step_id
+        self._text_length = 0
+
+    def text(self, delta: str | None) -> None:
+        """More of the answer. None and "" are ignored, as a provider's stream is full of them."""
+        self._delta("text", delta)
+
+    def reasoning(self, delta: str | None) -> None:
+        """More of the reasoning that viewers may see."""
+        self._delta("reasoning", delta)
+
+    def reset_text(self) -> None:
+        """Drop the text so far, before a retry or after a rejected draft."""
+        # W9: from a run that has written nothing, this would take the message from its author.
+        producer = self._producer
+        if producer.is_author and producer.stop.reason is None and not producer.text_lost:
+            self._text_length = 0
+            self._sender.put(producer, "text_reset", TEXT_RESET)
+
+    def data(self, name: str, value: object) -> None:
+        """A named value for viewers, such as citations. The last one of a name stands."""
+        self._report({"type": "data", "name": name, "value": value})
+
+    def log(self, fields: Fields | None = None, /, **more_fields: Any) -> None:
+        """Fields for the turn log, merged by key. Viewers never get them."""
+        fields = more_fields if fields is None else as_dict(fields) | more_fields
+        self._report({"type": "log", "fields": fields})
+
+    def step(
+        self,
+        name: str,
+        /,
+        *,
+        status: StepStatus = "ok",
+        step_id: str | None = None,
+        kind: StepKind | None = None,
+        label: str | None = None,
+        parent_id: str | None = _CURRENT,
+        meta: Fields | None = None,
+        private: Fields | None = None,
+        at: int | None = None,
+        **more_meta: Any,
+    ) -> None:
+        """A finished step. Any other keyword is `meta`, which viewers see."""
+        # `status=200` or `kind="pdf"` is meant as meta. As a status it would cost the step.
+        if not isinstance(status, str) or status not in _STATUSES:
+            more_meta["status"], status = status, "ok"
+        if not isinstance(kind, str | None) or kind not in _KINDS:
+            more_meta["kind"], kind = kind, None
+        if parent_id is _CURRENT:
+            parent_id = self._current_step_id()
+        step_id = step_id or self._producer.new_id()
+        self._report(
+            step_event(step_id, name, status, kind, label, parent_id, meta, more_meta, private, at)
+        )
+
+    def running(
+        self,
+        name: str,
+        /,
+        *,
+        step_id: str | None = None,
+        kind: StepKind | None = None,
+        label: str | None = None,
+        parent_id: str | None = _CURRENT,
+        meta: Fields | None = None,
+        private: Fields | None = None,
+        at: int | None = None,
+        **more_meta: Any,
+    ) -> Step:
+        """Start a step. End it by leaving its block, or with `end`, from any thread."""
+        return self._start(
+            Step, name, step_id, kind, label, parent_id, meta, more_meta, private, at
+        )
+
+    def model(
+        self,
+        model: str | None,
+        *,
+        provider: str | None = None,
+        operation: Literal["chat", "embedding", "image", "transcription"] = "chat",
+        name: str = "llm_call",
+        label: str | None = None,
+        parent_id: str | None = _CURRENT,
+    ) -> ModelStep:
+        """Start a call to a model."""
+        private = present(operation=operation, provider=provider, model=model)
+        return self._start(ModelStep, name, None, "model", label, parent_id, None, {}, private)
+
+    def retrieval(
+        self,
+        query: str | None = None,
+        *,
+        data_source_id: str | None = None,
+        top_k: int | None = None,
+        name: str = "rag_retrieval",
+        label: str | None = None,
+        parent_id: str | None = _CURRENT,
+    ) -> RetrievalStep:
+        """Start a search for documents."""
+        private = present(query=query, data_source_id=data_source_id, top_k=top_k)
+        return self._start(
+            RetrievalStep, name, None, "retrieval", label, parent_id, None, {}, private
+        )
+
+    def tool(
+        self,
+        name: str,
+        args: object = None,
+        *,
+        source: Literal["system", "http", "mcp", "retrieval", "client"] | None = None,
+        tool_call_id: str | None = None,
+        requested_by: str | None = None,
+        job_id: str | None = None,
+        label: str | None = None,
+        parent_id: str | None = _CURRENT,
+    ) -> ToolStep:
+        """Start a tool. The step gets an id of its own, because models reuse `tool_call_id`."""
+        private = present(
+            args=args,
+            source=source,
+            tool_call_id=tool_call_id,
+            requested_by=requested_by,
+            job_id=job_id,
+        )
+        return self._start(ToolStep, name, None, "tool", label, parent_id, None, {}, private)
+
+    def _start(
+        self,
+        step_class: type[S],
+        name: str,
+        step_id: str | None,
+        kind: StepKind | None,
+        label: str | None,
+        parent_id: str | None,
+        meta: Fields | None,
+        more_meta: dict[str, Any],
+        private: Fields | None,
+        at: int | None = None,
+    ) -> S:
+        if parent_id is _CURRENT:
+            parent_id = self._current_step_id()
+        step_id = step_id or self._producer.new_id()
+        self._report(
+            step_event(
+                step_id, name, "running", kind, label, parent_id, meta, more_meta, private, at
+            )
+        )
+        return step_class(cast("Message", self), step_id, name, kind, parent_id)
+
+    def _current_step_id(self) -> str | None:
+        message, step = place.get()
+        return step.id if step is not None and message is self else self._root_step_id
+
+    def _delta(self, type_: str, delta: object) -> None:
+        if type(delta) is not str:
+            delta = "" if delta is None else as_text(delta)
+        producer = self._producer
+        if delta and producer.stop.reason is None and producer.ending is None:
+            producer.is_author = True
+            if type_ == "text":
+                self._text_length += len(delta)
+            step = place.get()[1]
+            if isinstance(step, ModelStep):
+                step.first_token()
+            self._sender.put(producer, type_, delta)
+
+    def _report(self, event: dict[str, Any]) -> None:
+        sender = self._sender
+        sender.put(self._producer, event["type"], encode(event, sender.losses))

@@ -1,0 +1,256 @@
+"""A step with a duration, and the typed steps that fill in the turn log's `private` keys."""
+
+import contextvars
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from stepwire.protocol.reducer import StepKind, StepStatus
+from stepwire.sdk import context
+from stepwire.sdk.encoding import as_dict, cut, encode, encode_exactly, present
+from stepwire.sdk.failures import INTERRUPTIONS, error_fields
+from stepwire.sdk.producer import MAX_BODY_BYTES
+from stepwire.sdk.uploads import Upload
+
+if TYPE_CHECKING:
+    from stepwire.sdk.message import Message
+
+Fields = Mapping[str, Any]
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def step_event(
+    step_id: str,
+    name: str,
+    status: str,
+    kind: str | None,
+    label: str | None,
+    parent_id: str | None,
+    meta: Fields | None,
+    more_meta: dict[str, Any],
+    private: Fields | None,
+    at: int | None,
+) -> dict[str, Any]:
+    # Its own time, so that durations stay true when events wait for the service.
+    event = {"type": "step", "id": step_id, "name": name, "status": status, "at": at or now_ms()}
+    if kind is not None:
+        event["kind"] = kind
+    if label is not None:
+        event["label"] = label
+    if parent_id is not None:
+        event["parent_id"] = parent_id
+    if meta is not None:
+        event["meta"] = as_dict(meta) | more_meta
+    elif more_meta:
+        event["meta"] = more_meta
+    if private is not None:
+        event["private"] = as_dict(private)
+    return event
+
+
+class Step:
+    """A running step. Its block makes it the parent of the steps inside, and ends it."""
+
+    def __init__(
+        self,
+        message: "Message",
+        step_id: str,
+        name: str,
+        kind: StepKind | None,
+        parent_id: str | None,
+    ) -> None:
+        self.message = message
+        self.id = step_id
+        self.name = name
+        self.kind = kind
+        self.parent_id = parent_id
+        self.status: StepStatus = "running"
+        self._token: contextvars.Token[context.Place] | None = None
+
+    def update(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        kind: StepKind | None = None,
+        label: str | None = None,
+        meta: Fields | None = None,
+        private: Fields | None = None,
+        **more_meta: Any,
+    ) -> None:
+        """Add to `meta`, which viewers see, or to `private`, which only the turn log keeps."""
+        self._report(name, kind, label, meta, more_meta, private, None)
+
+    def end(
+        self,
+        /,
+        status: StepStatus = "ok",
+        *,
+        name: str | None = None,
+        kind: StepKind | None = None,
+        label: str | None = None,
+        meta: Fields | None = None,
+        private: Fields | None = None,
+        at: int | None = None,
+        **more_meta: Any,
+    ) -> None:
+        """End the step, unless it has ended. `at` is Unix milliseconds."""
+        if self.status == "running":
+            self.status = status
+            self._report(name, kind, label, meta, more_meta, private, at)
+
+    def fail(self, error: BaseException) -> None:
+        """End the step as an exception that left its block would."""
+        if isinstance(error, INTERRUPTIONS) or self.message.cancelled:
+            self.end("cancelled")
+        else:
+            self.end("error", private=error_fields(error))
+
+    def _report(
+        self,
+        name: str | None,
+        kind: StepKind | None,
+        label: str | None,
+        meta: Fields | None,
+        more_meta: dict[str, Any],
+        private: Fields | None,
+        at: int | None,
+    ) -> None:
+        # Name and kind go each time, so that an update stands even if the start was lost.
+        self.name, self.kind = name or self.name, kind or self.kind
+        self.message._report(
+            step_event(
+                self.id,
+                self.name,
+                self.status,
+                self.kind,
+                label,
+                None,
+                meta,
+                more_meta,
+                private,
+                at,
+            )
+        )
+
+    def __enter__(self) -> Self:
+        self._token = context.place.set((self.message, self))
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        context.leave(self._token)
+        if error is None:
+            self.end()
+        else:
+            self.fail(error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+class ModelStep(Step):
+    """One call to a model."""
+
+    _had_token = False
+    _recorded = False
+
+    def usage(
+        self,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        *,
+        cached_input_tokens: int | None = None,
+        cost_usd: float | None = None,
+        response_model: str | None = None,
+    ) -> None:
+        """`input_tokens` includes the cached ones. It also counts after a stop or the ending."""
+        if usage := present(
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            cached_input_tokens=cached_input_tokens,
+            cost_usd=cost_usd,
+            response_model=response_model,
+        ):
+            self.update(private=usage)
+
+    def first_token(self) -> None:
+        """Note when the model began to answer. Text or reasoning in the step's block does so."""
+        if not self._had_token:
+            self._had_token = True
+            self.update(private={"first_token_at": now_ms()})
+
+    def document(
+        self,
+        request: object,
+        response: object = None,
+        *,
+        chunks: Sequence[object] | None = None,
+        observed: Literal["client", "wire"] = "client",
+        interpretation: Fields | None = None,
+    ) -> None:
+        """Store the call's bodies, in the provider's own form, as its trace document.
+
+        Give `response` (also an error body), or the `chunks` of a stream as a list.
+        """
+        document = present(
+            request={"body": request, "observed": observed},
+            response=present(body=response, chunks=chunks) or None,
+            interpretation=interpretation,
+        )
+        # Encoded at once: an agent goes on to append to the list of messages that it sent.
+        body = encode(document, self.message._sender.losses)
+        self._upload(lambda: body, len(body))
+
+    def _upload(self, build: Callable[[], str], size: int) -> None:
+        producer = self.message._producer
+        if not producer.silenced:
+            target = ("steps", self.id, "document")
+            upload = Upload(producer, "PUT", target, lambda: _fit(build()), size)
+            self.message._sender.uploads.add(upload)
+
+
+def _fit(document: str) -> str:
+    """The service cuts a large document, but refuses a huge one. Inline images make those."""
+    for characters in (2**21, 2**18, 2**14):
+        if len(document) > MAX_BODY_BYTES:
+            document = encode_exactly(
+                cut(json.loads(document), characters=characters, items=20_000)
+            )
+    return document
+
+
+class RetrievalStep(Step):
+    """One search for documents."""
+
+    def found(self, documents: Sequence[Fields]) -> None:
+        """Report the hits, each with any of `id`, `score`, `source` and `content`.
+
+        Viewers see only their number.
+        """
+        count = len(documents) if isinstance(documents, list | tuple) else None
+        self.update(meta=present(docs_count=count), private={"documents": documents})
+
+
+class ToolStep(Step):
+    """One run of a tool."""
+
+    def result(self, result: object, *, http_status: int | None = None) -> None:
+        self.update(private=present(result=result, http_status=http_status))

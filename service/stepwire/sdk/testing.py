@@ -1,0 +1,125 @@
+"""A `Stepwire` for an agent's tests: it records what is reported, and needs no service."""
+
+import json
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote
+
+import httpx2
+
+from stepwire.protocol import ids
+from stepwire.protocol.envelopes import Envelope, NewMessage, Options
+from stepwire.protocol.errors import Refusal, not_found
+from stepwire.protocol.limits import Limits
+from stepwire.protocol.parsing import validate
+from stepwire.protocol.reducer import Action, new_snapshot
+from stepwire.sdk.client import Stepwire
+from stepwire.sdk.connection import Connection
+from stepwire.sdk.encoding import present
+from stepwire.sdk.fake_service import FakeMessage, RecordedMessage
+from stepwire.sdk.step import now_ms
+
+__all__ = ["FakeStepwire", "RecordedMessage"]
+
+_LIMITS = Limits()
+
+
+class FakeStepwire(Stepwire):
+    """The real SDK, and the service's own validation, on a service in memory.
+
+    `confirm` plays the person: True, False, or a function that is given the action.
+    """
+
+    def __init__(self, *, confirm: bool | Callable[[Action], bool] = True) -> None:
+        self._confirm = confirm if callable(confirm) else lambda _: confirm
+        self._lock = threading.RLock()
+        self._messages: dict[str, FakeMessage] = {}
+        self._granted_keys: dict[str, set[str]] = defaultdict(set)
+        super().__init__()
+
+    @property
+    def messages(self) -> list[RecordedMessage]:
+        """Every message, oldest first, with all that has been reported so far."""
+        self.flush(60)
+        with self._lock:
+            return [message.recorded for message in self._messages.values()]
+
+    def press_stop(self, conversation_id: str, request_id: str) -> None:
+        """Cancel as a viewer does. An open message has heard of it when this returns."""
+        self.flush(60)
+        address = {"conversation_id": conversation_id, "request_id": request_id}
+        with self._lock:
+            self._open(address).apply({"type": "cancelled"})
+        self._sender.beat_now()
+        self.flush(60)
+
+    def _connect(self, url: str, api_key: str) -> Connection:
+        return Connection("http://stepwire.invalid", None, httpx2.MockTransport(self._answer))
+
+    def _answer(self, request: httpx2.Request) -> httpx2.Response:
+        route = [unquote(part) for part in request.url.raw_path.decode().split("/")[2:]]
+        with self._lock:
+            try:
+                answer = json.dumps(self._route(route, json.loads(request.content or b"null")))
+            except Refusal as refusal:
+                return httpx2.Response(refusal.status, text=json.dumps(refusal.body()))
+        if route[-1] == "stream":
+            headers = {"Content-Type": "text/event-stream"}
+            return httpx2.Response(200, text=f"data: {answer}\n\n", headers=headers)
+        return httpx2.Response(200, text=answer)
+
+    def _route(self, route: list[str], body: Any) -> Any:
+        match route:
+            case ["events"]:
+                return [self._append(envelope) for envelope in body]
+            case ["tokens"]:
+                return {"token": "fake-token", "expires_at": now_ms() + int(body["ttl"] * 1000)}
+            case ["messages"]:
+                message = self._open(validate(NewMessage, body, _LIMITS).model_dump())
+                return {**message.recorded.snapshot, "created": message.creator == body["producer"]}
+            case ["messages", message_id, *below] if message_id in self._messages:
+                return self._route_message(self._messages[message_id], below, body)
+        raise not_found("message")
+
+    def _route_message(self, message: FakeMessage, below: list[str], body: Any) -> Any:
+        match below:
+            case ["steps", step_id, "document"]:
+                message.recorded.documents[step_id] = body
+                return {"stored": True}
+            case ["actions", action_id, "claim"]:
+                message.claim(action_id)
+                return {"granted": True}
+            case ["actions", action_id, "result"]:
+                message.move(action_id, body["status"], ("claimed",))
+            case ["actions", action_id, "deny"]:
+                message.move(action_id, "denied", ("proposed", "confirmed"), body["reason"])
+        return message.recorded.snapshot
+
+    def _open(self, given: dict[str, Any]) -> FakeMessage:
+        conversation_id = given["conversation_id"]
+        message_id = ids.message_id("default", conversation_id, given["request_id"])
+        if message_id not in self._messages:
+            snapshot = new_snapshot(message_id, given, "0", now_ms())
+            keys = self._granted_keys[conversation_id]
+            self._messages[message_id] = FakeMessage(snapshot, given.get("producer"), keys)
+        message = self._messages[message_id]
+        for name in Options.model_fields.keys() - {"producer"}:
+            if given.get(name) is not None:
+                message.recorded.options.setdefault(name, given[name])
+        return message
+
+    def _append(self, given: dict[str, Any]) -> dict[str, Any]:
+        try:
+            envelope = present(**vars(validate(Envelope, given, _LIMITS)))
+            events = [present(**vars(event)) for event in envelope["events"]]
+            message = self._messages.get(envelope.get("message_id", "")) or self._open(envelope)
+            receipt = message.append(envelope["producer"], envelope["index"], events)
+        except Refusal as refusal:
+            return refusal.body()
+        for action in message.recorded.actions:
+            if action["confirm"] and action["status"] == "proposed":
+                status = "confirmed" if self._confirm(action) else "denied"
+                message.move(action["id"], status, ("proposed",))
+        return receipt
