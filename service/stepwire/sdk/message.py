@@ -290,5 +290,7 @@ class Message(Reporter):
             for action in waiting:
                 action._give_up("stopped")
             waiting = []
-        stopped = self.cancelled and isinstance(error, tuple(self._stop_errors))
+        # A framework may wrap it, as LangGraph does when a node is stopped.
+        causes = (error, error.__cause__) if error else ()
+        stopped = self.cancelled and any(isinstance(e, tuple(self._stop_errors)) for e in causes)
         return stopped and not cancelled_by_another, waiting

@@ -27,7 +27,7 @@ from pydantic_ai.run import AgentRunResult
 from pydantic_ai.tools import ToolDefinition
 
 from stepwire.sdk.adapters.answer import Answer
-from stepwire.sdk.context import current_message, current_step
+from stepwire.sdk.context import current_message, current_step, leave, place
 from stepwire.sdk.message import Message
 from stepwire.sdk.step import ModelStep, ToolStep
 
@@ -70,6 +70,10 @@ class StepwireCapability(AbstractCapability[Any]):
         undo = self._run.message._producer.stop.listen(ctx.cancel)
         try:
             return await handler()
+        except BaseException as error:
+            if self._run.call:
+                self._run.call.fail(error)
+            raise
         finally:
             undo()
 
@@ -85,20 +89,31 @@ class StepwireCapability(AbstractCapability[Any]):
             return await handler(request_context)
         if run.answer:
             run.answer.retract()  # Text that no tool call followed was a rejected draft.
-        with run.message.model(model.model_name, provider=model.system) as step:
-            run.call, run.streamed = step, False
+        if run.call:
+            run.call.end("error")  # Still running only if it broke off, and the run went on.
+        step = run.message.model(model.model_name, provider=model.system)
+        run.call, run.streamed = step, False
+        token = place.set((run.message, step))
+        try:
             response = await handler(request_context)
-            usage = response.usage
-            if usage.has_values():
-                step.usage(
-                    usage.input_tokens,
-                    usage.output_tokens,
-                    cached_input_tokens=usage.cache_read_tokens,
-                    response_model=response.model_name,
-                )
-            if not run.streamed:
-                self._write(response.text, response.thinking)
-            return response
+        except Exception as error:
+            # Not on a cancellation: that is also what a broken stream looks like from here.
+            # `wrap_run` is told the true cause.
+            step.fail(error)
+            raise
+        finally:
+            leave(token)
+        if (usage := response.usage).has_values():
+            step.usage(
+                usage.input_tokens,
+                usage.output_tokens,
+                cached_input_tokens=usage.cache_read_tokens,
+                response_model=response.model_name,
+            )
+        if not run.streamed:
+            self._write(response.text, response.thinking)
+        step.end()
+        return response
 
     async def on_event(self, ctx: RunContext[Any], *, event: AgentStreamEvent) -> None:
         match event:

@@ -1,0 +1,1 @@
+"""`stepwire demo`: a scripted agent on the SDK, and a chat page."""

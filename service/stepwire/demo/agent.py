@@ -1,0 +1,99 @@
+"""The demo's agent. Its words are scripted; how it reports them is how any agent would."""
+
+import asyncio
+import contextlib
+
+from pydantic import BaseModel
+
+from stepwire.demo.model import Chat
+from stepwire.demo.script import OPENING_HOURS, SCRIPTS, Language, Scenario, Script, Source
+from stepwire.protocol.values import Id, LongText
+from stepwire.sdk.client import Stepwire
+from stepwire.sdk.failures import Failure
+from stepwire.sdk.message import Message
+
+USER_ID = "demo-user"
+_DEAD_AFTER_SECONDS = 4
+
+
+class Question(BaseModel):
+    conversation_id: Id
+    request_id: Id
+    input: LongText
+    scenario: Scenario = "answer"
+    lang: Language = "en"
+    regenerates: Id | None = None
+
+
+async def answer(wire: Stepwire, question: Question, user_id: str = USER_ID) -> str | None:
+    """Run one turn. Returns its message id, or None if the request had been seen before."""
+    script, dies = SCRIPTS[question.lang], question.scenario == "agent_dies"
+    message = wire.message(
+        question.conversation_id,
+        question.request_id,
+        user_id=user_id,
+        agent="librarian",
+        input=question.input,
+        regenerates=question.regenerates,
+        idle_timeout=_DEAD_AFTER_SECONDS if dies else None,
+        cancel_task=True,
+    )
+    if not await message.is_new_async():
+        return None
+    if dies:
+        # No block and no ending: once the message is dropped, its heartbeat stops too.
+        chat = await _prepare(message, question, script.sources)
+        await chat.fall_silent(script.cut_short)
+        return message.id
+    with contextlib.suppress(Failure):
+        async with message:
+            await _play(message, question, script)
+    return message.id
+
+
+async def _play(message: Message, question: Question, script: Script) -> None:
+    sources = () if question.scenario == "no_hits" else script.sources
+    chat = await _prepare(message, question, sources)
+    if question.scenario == "no_hits":
+        await chat.reply(script.no_answer)
+    elif question.scenario == "provider_error":
+        await chat.break_down(script.cut_short, script.provider_error)
+    elif question.scenario == "action":
+        await chat.reply(script.offer, tool=("send_email", script.email))
+        await message.act_async(
+            "send_email", _send_email, script.email, label=script.email_label, confirm=True
+        )
+    else:
+        args = {"branch": "centrum"}
+        call_id = await chat.reply(reasoning=script.reasoning, tool=("opening_hours", args))
+        with message.tool(
+            "opening_hours", args, source="http", tool_call_id=call_id, label=script.tool_label
+        ) as tool:
+            await asyncio.sleep(0.6)
+            tool.result(OPENING_HOURS, http_status=200)
+        chat.give_result(call_id, OPENING_HOURS)
+        citations = [{"title": s.title, "url": s.url, "snippet": s.snippet} for s in sources]
+        message.data("citations", citations)
+        await chat.reply(script.answer)
+
+
+async def _prepare(message: Message, question: Question, sources: tuple[Source, ...]) -> Chat:
+    script = SCRIPTS[question.lang]
+    message.log(intent="request" if question.scenario == "action" else "question")
+    message.step("agent_started")
+    with message.running("context_loaded") as step:
+        await asyncio.sleep(0.3)
+        step.update(loans_count=3)
+    query = script.query if sources else question.input
+    with message.retrieval(query, data_source_id="library-pages", top_k=4) as search:
+        await asyncio.sleep(0.6)
+        search.found(
+            [{"id": s.id, "score": s.score, "source": s.url, "content": s.snippet} for s in sources]
+        )
+    numbered = [f"[{n}] {source.title}: {source.snippet}" for n, source in enumerate(sources, 1)]
+    return Chat(message, "\n".join([script.instructions, *numbered]), question.input)
+
+
+async def _send_email(to: str, subject: str, body: str) -> None:
+    """Takes as long as sending would, and sends nothing."""
+    await asyncio.sleep(0.8)
