@@ -1,0 +1,50 @@
+"""Which `private` fields are content, kept only while capture is on (T4)."""
+
+from dataclasses import replace
+from typing import Any
+
+from stepwire.protocol.record import Record
+
+_CONTENT = ("error_message", "args", "result", "query", "documents")
+
+Fields = dict[str, Any]
+
+
+def without_content(record: Record, stored: Record | None = None) -> Record:
+    """What `stored` has of content stays: turning capture off takes nothing away."""
+    kept, kept_failure = (stored.private, stored.failure_private) if stored else ({}, {})
+    return replace(
+        record,
+        private={
+            step_id: _stripped(fields, kept.get(step_id, {}))
+            for step_id, fields in record.private.items()
+        },
+        failure_private=_stripped(record.failure_private, kept_failure),
+    )
+
+
+def has_content(record: Record) -> bool:
+    every = (record.failure_private, *record.private.values())
+    return any(_stripped(fields, {}) != fields for fields in every)
+
+
+def _stripped(fields: Fields, kept: Fields) -> Fields:
+    stripped = {key: value for key, value in fields.items() if key not in _CONTENT}
+    stripped |= {key: kept[key] for key in _CONTENT if key in kept}
+    references = _references(fields)
+    if references is not None and references != _references(kept):
+        stripped["documents"] = references
+    return stripped
+
+
+def _references(fields: Fields) -> list[Fields] | None:
+    documents = fields.get("documents")
+    return [reference(each) for each in documents] if isinstance(documents, list) else None
+
+
+def reference(document: Any) -> Fields:
+    """A retrieved document's id and score. One with no id goes by its source."""
+    if not isinstance(document, dict):
+        return {}
+    named = {"id": document.get("id", document.get("source")), "score": document.get("score")}
+    return {key: value for key, value in named.items() if isinstance(value, str | int | float)}

@@ -1,0 +1,22 @@
+"""The turn log of one installation: its database and its policy. Every query takes one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from stepwire.turnlog.database import Database
+from stepwire.turnlog.turn import Turn
+
+
+@dataclass(frozen=True)
+class TurnLog:
+    database: Database
+    # T4: whether any organisation may keep documents and content.
+    capture: bool = False
+    # P1: whether a token reads other people's turns in its conversations.
+    group_reach: bool = False
+    # F2: retrieval whose best score is below this counts as weak.
+    weak_score: float = 0.5
+    audit_retention_days: int = 365
+    # Each is given a turn once, after the commit in which it was first stored as settled.
+    # It runs on the event loop, so it must not block.
+    on_settled: list[Callable[[Turn], None]] = field(default_factory=list)

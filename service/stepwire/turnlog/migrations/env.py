@@ -1,0 +1,7 @@
+"""Alembic's entry point. `schema.upgrade` hands it a connection that holds the migration lock."""
+
+from alembic import context
+
+context.configure(transactional_ddl=True, **context.config.attributes)
+with context.begin_transaction():
+    context.run_migrations()

@@ -1,0 +1,38 @@
+"""Which of two copies of a message the log keeps (L1). They may come in any order, or twice."""
+
+from dataclasses import replace
+
+from stepwire.protocol.record import Record
+from stepwire.protocol.reducer import TERMINAL
+
+
+def standing(stored: Record, incoming: Record) -> Record:
+    if not _is_newer(stored, incoming):
+        return stored
+    # A message that was created afresh after Redis lost it may not have been told these again.
+    # Without its person an erasure would pass it over, and its first key would lose it (P1).
+    was, now = stored.snapshot, incoming.snapshot
+    snapshot = now | {
+        "input": now["input"] if was["input"] is None else was["input"],
+        "regenerates": was["regenerates"] or now["regenerates"],
+    }
+    return replace(
+        incoming,
+        snapshot=snapshot,
+        options=incoming.options | stored.options,
+        key_name=stored.key_name or incoming.key_name,
+    )
+
+
+def _is_newer(stored: Record, incoming: Record) -> bool:
+    was, now = stored.snapshot, incoming.snapshot
+    same_history = incoming.history == stored.history
+    later = incoming.version >= stored.version
+    if was["state"] in TERMINAL:
+        # A terminal state never changes, and neither does the run that it belongs to.
+        same_ending = same_history and now["state"] == was["state"]
+        return same_ending and later and now["settled"] >= was["settled"]
+    # A Redis that rolled back counts from lower, and the ending that it has still stands.
+    if now["state"] in TERMINAL:
+        return True
+    return later if same_history else now["created_at"] >= was["created_at"]

@@ -1,0 +1,169 @@
+"""The tables of the turn log. A change here needs a migration; a test compares the two."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    column,
+    table,
+)
+
+metadata = MetaData()
+
+# Only a key spelled INTEGER is SQLite's row id, which keeps the table itself in time order.
+TurnId = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def _key(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _required(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind) for name in names]
+
+
+organizations = Table(
+    "organizations",
+    metadata,
+    _key("org"),
+    *_required(Boolean, "capture"),
+    *_required(Integer, "retention_days"),
+    *_optional(Integer, "trace_retention_days"),
+)
+
+# One narrow row a turn, with no content. `id` sorts by time (keys.turn_id). Filters have no index
+# here: they go through `tags`.
+turns = Table(
+    "turns",
+    metadata,
+    _key("id", TurnId),
+    *_required(Text, "message_id", "org", "conversation_id", "request_id", "key_name", "state"),
+    *_optional(Text, "user_id", "agent", "model", "job_kind", "woken_by", "trace_id"),
+    *_optional(Text, "regenerates", "error_category"),
+    *_required(Boolean, "settled"),
+    *_required(BigInteger, "created_at", "arrived_at"),
+    *_optional(BigInteger, "ended_at", "latency_ms", "first_text_ms"),
+    *_optional(BigInteger, "input_tokens", "output_tokens", "cost_nanos"),
+    *_required(Integer, "call_count", "tool_count", "failure_count", "thumbs_up", "thumbs_down"),
+    *_required(BigInteger, "turn_bytes", "trace_bytes"),
+    Index("turns_message_id", "message_id", unique=True),
+)
+
+# What is too wide for `turns`. `tags` lists the turn's rows in the table of that name, so that
+# they can be removed by key. `calls` and `causes` hold no content; `record` is the whole turn.
+details = Table(
+    "details",
+    metadata,
+    _key("turn_id", TurnId),
+    *_required(LargeBinary, "tags"),
+    *_required(Text, "causes", "calls", "record"),
+)
+
+# The index of every filter: for each tag (keys.tag), its turns in time order.
+tags = Table(
+    "tags",
+    metadata,
+    _key("tag", BigInteger),
+    _key("turn_id", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# The full-text index is FTS5 on SQLite and a tsvector under GIN on PostgreSQL, so only the
+# migration can spell it. FTS5 insists on the name `rowid` for the turn's id.
+search_index = table("search_index", column("rowid", BigInteger), column("words"))
+
+documents = Table(
+    "documents",
+    metadata,
+    _key("message_id"),
+    _key("call_id"),
+    *_required(BigInteger, "bytes"),
+    *_required(Boolean, "truncated"),
+    *_required(Text, "document"),
+)
+
+feedback = Table(
+    "feedback",
+    metadata,
+    _key("message_id"),
+    # Empty where the person is unknown: a key cannot hold NULL.
+    _key("user_id"),
+    *_required(Text, "org", "rating"),
+    *_optional(Text, "comment"),
+    *_required(Boolean, "regenerate"),
+    *_required(BigInteger, "created_at", "updated_at"),
+    Index("feedback_user", "org", "user_id"),
+)
+
+# The two roll-ups hold sums over the turns created in one hour. `grouping_key` is a hash of the
+# text columns, which together may be longer than PostgreSQL lets a key be.
+usage_hours = Table(
+    "usage_hours",
+    metadata,
+    _key("org"),
+    _key("hour", BigInteger),
+    _key("grouping_key", BigInteger),
+    *_required(Text, "key_name", "state"),
+    *_optional(Text, "agent", "model"),
+    *_required(BigInteger, "turns", "input_tokens", "output_tokens", "cost_nanos"),
+    *_required(BigInteger, "with_input_tokens", "with_output_tokens", "with_cost_nanos"),
+    *_required(BigInteger, "turn_bytes", "trace_bytes"),
+    sqlite_with_rowid=False,
+)
+
+feedback_hours = Table(
+    "feedback_hours",
+    metadata,
+    _key("org"),
+    _key("hour", BigInteger),
+    _key("grouping_key", BigInteger),
+    *_required(Text, "key_name", "cause"),
+    *_optional(Text, "value"),
+    *_required(BigInteger, "turns", "up", "down"),
+    sqlite_with_rowid=False,
+)
+
+tombstones = Table(
+    "tombstones",
+    metadata,
+    _key("message_id"),
+    *_required(Text, "org", "conversation_id", "request_id"),
+    *_required(BigInteger, "created_at", "erased_at"),
+)
+
+# `id` sorts by time (audit.py). Every index leads with the organisation and ends in that order.
+audit_events = Table(
+    "audit_events",
+    metadata,
+    _key("org"),
+    _key("id", BigInteger),
+    *_required(Text, "event", "reader"),
+    *_optional(Text, "subject", "detail"),
+    Index("audit_events_event", "org", "event", "id"),
+    Index("audit_events_reader", "org", "reader", "id"),
+    Index("audit_events_subject", "org", "subject", "id"),
+)
+
+# A1: one row an action, never deleted. `granted_key` is a hash, set only where a claim was granted.
+rulings = Table(
+    "rulings",
+    metadata,
+    _key("message_id"),
+    _key("action_id"),
+    *_required(Text, "org", "status"),
+    *_optional(Text, "claim_id", "reason", "granted_key"),
+    *_optional(BigInteger, "expires_at"),
+    Index("rulings_granted_key", "granted_key", unique=True),
+)
