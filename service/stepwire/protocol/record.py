@@ -21,7 +21,8 @@ class Record:
     key_name: str | None = None
     # By step id, late fields included.
     private: dict[str, dict[str, Any]] = field(default_factory=dict)
-    # By id: steps as they were reported after the end, which viewers never saw (W4).
+    # By id: the steps that still ran at the end or were reported after it, as their producer last
+    # reported them. Viewers see only what the ending made of them (W4).
     late: dict[str, Step] = field(default_factory=dict)
     failure_private: dict[str, Any] = field(default_factory=dict)
     log: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Running messages: Redis, its scripts, and the viewers that follow them."""

@@ -1,0 +1,146 @@
+"""Confirming, denying and claiming actions. Redis decides the races, and SQL remembers."""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic_core import from_json
+
+from stepwire.live import encoding
+from stepwire.live.opener import Job
+from stepwire.live.publisher import no_turn_log
+from stepwire.live.writer import Writer
+from stepwire.protocol.errors import Refusal, not_found
+from stepwire.protocol.reducer import Action, action_of
+from stepwire.protocol.seams import Grants, Ruling
+
+_WHY_NOT = {
+    "not_completed": "The message has not completed yet. Claim it once it has.",
+    "not_confirmed": "The person has not confirmed the action yet. Claim it once they have.",
+    "already_claimed": "The action was already claimed. Do not run it.",
+    "key_used": "An action with this key was already granted in the conversation. Do not run it.",
+    "denied": "The action was denied. Do not run it.",
+    "expired": "The action has expired. Do not run it.",
+    "cancelled": "The action was cancelled. Do not run it.",
+    "unknown": "The action was claimed and no result came in time. Do not run it.",
+}
+
+
+class Target(NamedTuple):
+    org: str
+    message_id: str
+    action_id: str
+
+
+class _Outcome(NamedTuple):
+    action: Action
+    claim_id: str | None
+    why_not: str | None
+
+
+class _NoSuchAction(Refusal):
+    """The message is the caller's, and Redis has no such action in it."""
+
+    def __init__(self) -> None:
+        super().__init__("not_found", not_found("action").message)
+
+
+class Actions:
+    def __init__(self, writer: Writer, grants: Grants | None) -> None:
+        self._writer = writer
+        self._maybe_grants = grants
+
+    @property
+    def _grants(self) -> Grants:
+        if self._maybe_grants is None:
+            raise no_turn_log()
+        return self._maybe_grants
+
+    async def confirm(self, target: Target, user: str | None) -> Action:
+        """`user` is None for a key, whose backend answers for the person itself."""
+        return _decided(await self._run(target, "confirm", user=user))
+
+    async def deny(self, target: Target, user: str | None, reason: str | None) -> Action:
+        action = _decided(await self._run(target, "deny", user=user, reason=reason))
+        if action["status"] in ("denied", "cancelled"):
+            statuses = {target.action_id: action["status"]}
+            await self._grants.withhold(target.org, target.message_id, statuses)
+        return action
+
+    async def claim(self, target: Target, claim_id: str) -> Action:
+        try:
+            outcome = await self._run(target, "reserve", claim_id=claim_id)
+        except _NoSuchAction:
+            await self._refuse_if_ruled(target, claim_id)
+            raise
+        if outcome.why_not is None:
+            # A1: commit the grant before replying. If only Redis knew of it, a Redis restart
+            # could let a second worker send the same e-mail.
+            key, expires_at = outcome.action["key"], outcome.action["expires_at"]
+            ruling = await self._grants.claim(
+                *target, claim_id=claim_id, key=key, expires_at=expires_at
+            )
+            outcome = await self._adopt(target, ruling)
+            if outcome.action["status"] == "claimed" and outcome.claim_id == claim_id:
+                return outcome.action
+        action = outcome.action
+        raise _not_granted(outcome.why_not or _reason(action["status"], action["reason"]), action)
+
+    async def report(
+        self, target: Target, claim_id: str, status: Literal["done", "failed"]
+    ) -> Action:
+        action = (await self._adopt(target, None)).action
+        if action["status"] != "unknown":
+            await self._grants.finish(*target[1:], claim_id=claim_id, status=status)
+        outcome = await self._adopt(target, await self._ruling(target))
+        if outcome.claim_id != claim_id:
+            cause = "This claim_id was not granted the action, so it has no result to report."
+        elif outcome.action["status"] != status:
+            cause = f"The action already stands as {outcome.action['status']}."
+        else:
+            return outcome.action
+        raise Refusal("conflict", cause, action=outcome.action)
+
+    async def _ruling(self, target: Target) -> Ruling | None:
+        rulings = await self._grants.rulings([target.message_id])
+        return rulings.get(target.message_id, {}).get(target.action_id)
+
+    async def _refuse_if_ruled(self, target: Target, claim_id: str) -> None:
+        """Redis has lost the proposal. Only its own claimant is left to send it again."""
+        ruling = await self._ruling(target)
+        if ruling and ruling.claim_id != claim_id:
+            known = {"id": target.action_id, "status": ruling.status}
+            raise _not_granted(_reason(ruling.status, ruling.reason), known)
+
+    async def _adopt(self, target: Target, ruling: Ruling | None) -> _Outcome:
+        return await self._run(target, "adopt", ruling=encoding.encode_ruling(ruling))
+
+    async def _run(self, target: Target, verb: str, **fields: Any) -> _Outcome:
+        org, message_id, action_id = target
+        request = encoding.present(
+            op="action", verb=verb, id=message_id, org=org, action_id=action_id, **fields
+        )
+        [result] = await self._writer.run([Job(message_id, request)])
+        if result.get("refused") == "no_action":
+            raise _NoSuchAction
+        if "refused" in result:
+            raise no_turn_log() if result["refused"] == "unavailable" else not_found("action")
+        action = action_of(from_json(result["action"]))
+        return _Outcome(action, result.get("claim_id"), result.get("why_not"))
+
+
+def _reason(status: str, reason: str | None) -> str:
+    if reason == "key_used":
+        return reason
+    return status if status in _WHY_NOT else "already_claimed"
+
+
+def _not_granted(reason: str, action: Any) -> Refusal:
+    return Refusal("not_granted", _WHY_NOT[reason], reason=reason, action=action)
+
+
+def _decided(outcome: _Outcome) -> Action:
+    if outcome.why_not == "forbidden":
+        raise Refusal("forbidden", "Only the person whose message this is can decide its actions.")
+    if outcome.why_not is not None:
+        status = "claimed" if outcome.claim_id else outcome.action["status"]
+        raise Refusal("conflict", f"The action was already {status}.", action=outcome.action)
+    return outcome.action

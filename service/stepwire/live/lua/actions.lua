@@ -1,0 +1,156 @@
+-- The life of an action (A1 to A4).
+--
+-- A claim is first reserved: the action has a `claim_id` and still its old status. From then on
+-- nothing cancels it, and viewers hear `claimed` only once SQL has the grant.
+
+local OPEN = { proposed = true, confirmed = true, claimed = true }
+
+local function actions_of(m)
+  if not m.actions then
+    local packed = m.head.has_actions and redis.call('HGET', m.key, 'actions')
+    m.actions = packed and cmsgpack.unpack(packed) or {}
+  end
+  return m.actions
+end
+
+local function find_action(m, id)
+  for _, action in ipairs(actions_of(m)) do
+    if action.id == id then
+      return action
+    end
+  end
+end
+
+local function action_members(m, action)
+  return redis.call('HGET', m.key, 'a:' .. action.id) .. ',"status":"' .. action.status
+    .. '","expires_at":' .. digits(action.expires_at)
+    .. (action.reason and ',"reason":' .. cjson.encode(action.reason) or '')
+end
+
+local function save_actions(m)
+  local head = m.head
+  local waited = head.waits_for_person
+  head.has_actions, head.action_expires_at, head.waits_for_person = true, nil, nil
+  for _, action in ipairs(m.actions) do
+    if OPEN[action.status] then
+      head.action_expires_at = math.min(head.action_expires_at or math.huge, action.expires_at)
+    end
+    if action.now and action.confirm and action.status == 'proposed' then
+      head.waits_for_person = true
+    end
+  end
+  if waited then
+    head.heard_at = now -- W5: the wait was not the agent's silence
+  end
+  redis.call('HSET', m.key, 'actions', cmsgpack.pack(m.actions))
+  m.reschedule = true
+end
+
+local function set_status(m, action, status, reason, at)
+  action.status, action.reason = status, reason
+  emit(m, action_members(m, action), at)
+  save_actions(m)
+  m.changed = m.changed or TERMINAL[m.head.state]
+end
+
+local function add_action(m, given)
+  local actions = actions_of(m)
+  local action = {
+    id = given.id,
+    digest = given.digest,
+    key = given.key,
+    confirm = given.confirm,
+    now = given.now,
+    status = given.status,
+    reason = given.reason,
+    expires_at = given.expires_at or now + given.expires_in,
+  }
+  actions[#actions + 1] = action
+  redis.call('HSET', m.key, 'a:' .. action.id, given.members)
+  return action
+end
+
+-- SQL outranks Redis, but an action that has ended here stays as it is.
+local function adopt(m, action, ruling, at)
+  if action.status and not OPEN[action.status] then
+    return
+  end
+  action.claim_id = ruling.claim_id
+  action.expires_at = ruling.expires_at or action.expires_at
+  if action.status ~= ruling.status then
+    set_status(m, action, ruling.status, ruling.reason, at)
+  end
+end
+
+local function cancel_unclaimed(m)
+  for _, action in ipairs(actions_of(m)) do
+    if OPEN[action.status] and not action.claim_id then
+      set_status(m, action, 'cancelled')
+    end
+  end
+end
+
+local function expire_actions(m)
+  for _, action in ipairs(actions_of(m)) do
+    if OPEN[action.status] and action.expires_at <= now then
+      set_status(m, action, action.claim_id and 'unknown' or 'expired')
+    end
+  end
+end
+
+-- Nil if the claim may go on to SQL.
+local function reason_to_refuse(m, action, claim_id)
+  if action.status == 'done' or action.status == 'failed' then
+    return 'already_claimed'
+  elseif not OPEN[action.status] then
+    return action.reason == 'key_used' and 'key_used' or action.status
+  elseif action.claim_id then
+    return action.claim_id ~= claim_id and 'already_claimed' or nil
+  elseif not action.now and m.head.state ~= 'completed' then
+    return 'not_completed'
+  elseif action.confirm and action.status ~= 'confirmed' then
+    return 'not_confirmed'
+  end
+end
+
+local function is_someone_elses(m, job)
+  return job.user and m.head.user_id and job.user ~= m.head.user_id
+end
+
+-- Each gives nil, or why it refuses.
+local ACTION_VERBS = {}
+
+function ACTION_VERBS.confirm(m, action, job)
+  if is_someone_elses(m, job) then
+    return 'forbidden'
+  elseif action.status == 'proposed' and not action.claim_id then
+    set_status(m, action, 'confirmed')
+  elseif not action.claim_id and action.status ~= 'confirmed' then
+    return 'ended'
+  end
+end
+
+function ACTION_VERBS.deny(m, action, job)
+  if is_someone_elses(m, job) then
+    return 'forbidden'
+  elseif action.claim_id then
+    return 'already_claimed'
+  elseif OPEN[action.status] then
+    set_status(m, action, 'denied', job.reason)
+  end
+end
+
+function ACTION_VERBS.reserve(m, action, job)
+  local reason = reason_to_refuse(m, action, job.claim_id)
+  if not reason then
+    action.claim_id = job.claim_id
+    save_actions(m)
+  end
+  return reason
+end
+
+function ACTION_VERBS.adopt(m, action, job)
+  if job.ruling then
+    adopt(m, action, job.ruling)
+  end
+end

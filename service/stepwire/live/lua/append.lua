@@ -1,0 +1,191 @@
+-- Taking an envelope: who may write (W9), what was seen before (W3), and what fits.
+
+local AUTHORED = { text = true, reasoning = true, text_reset = true, action = true }
+
+local function ending_of(event)
+  return TERMINAL[event.type] and event or event.ending
+end
+
+local function receipt(m)
+  return { state = m.head.state, seq = m.head.seq, next_index = m.next_index }
+end
+
+local function is_superseded(head, job, first)
+  if not head.author or head.author == (job.producer or '') then
+    return false
+  end
+  local events = job.events
+  if first == 1 and events[1] and events[1].type == 'text_reset' then
+    return false
+  end
+  for i = first, #events do
+    local ending = ending_of(events[i])
+    if AUTHORED[events[i].type] or (ending and ending.type ~= 'cancelled') then
+      return true
+    end
+  end
+end
+
+local function check_step(m, event, seen)
+  local field = 's:' .. event.id
+  if seen[field] or (m.head.steps and redis.call('HEXISTS', m.key, field) == 1) then
+    return
+  end
+  seen[field], seen.steps = true, (seen.steps or m.head.steps or 0) + 1
+  if not event.name then
+    return 'unnamed_step'
+  elseif seen.steps > settings.max_steps and not event.ending then
+    return 'max_steps'
+  end
+end
+
+local function check_action(m, event, seen)
+  local earlier = seen['a:' .. event.id] or find_action(m, event.id)
+  if earlier then
+    return earlier.digest ~= event.digest and 'args_changed' or nil
+  end
+  seen['a:' .. event.id], seen.actions = event, (seen.actions or #actions_of(m)) + 1
+  return seen.actions > settings.max_actions and 'max_actions' or nil
+end
+
+-- Nil if the events can all be stored. An ending always can.
+local function check(m, events, first)
+  local head, seen = m.head, nil
+  local text, reasoning, other = head.text_bytes, head.reasoning_bytes or 0, head.bytes
+  for i = first, #events do
+    local event, refused = events[i], nil
+    local kind = event.type
+    if TERMINAL[kind] then
+      return
+    elseif kind == 'text' then
+      text = text + event.bytes
+    elseif kind == 'reasoning' then
+      reasoning = reasoning + event.bytes
+    else
+      other, seen = other + event.bytes + #(event.private or ''), seen or {}
+      if kind == 'text_reset' then
+        text = 0
+      elseif kind == 'step' then
+        refused = check_step(m, event, seen)
+      elseif kind == 'action' then
+        refused = check_action(m, event, seen)
+      end
+    end
+    if text > settings.max_text_bytes or reasoning > settings.max_text_bytes then
+      refused = 'max_text_bytes'
+    elseif text + reasoning + other > settings.max_message_bytes and not event.ending then
+      refused = 'max_message_bytes'
+    end
+    if refused then
+      return { refused = refused, event = i - 1 }
+    end
+  end
+end
+
+-- W4: viewers see nothing of it, and the turn log gets what it has a use for.
+local function take_late(m, event)
+  count('late')
+  if m.head.bytes > settings.max_message_bytes then
+    return
+  end
+  if event.type == 'step' then
+    local kind = event.kind or event.kind_of_name
+    keep_private(m, event.members .. ',"late":true,"at":' .. (event.at or NOW)
+      .. (event.name and ',"name":' .. event.name or '')
+      .. (kind and ',"kind":"' .. kind .. '"' or '')
+      .. (event.status and ',"status":"' .. event.status .. '"' or '') .. '}')
+    m.changed = true
+  end
+  if event.private then
+    keep_private(m, event.private)
+    m.changed = true
+  end
+end
+
+local function take(m, event, job)
+  local head = m.head
+  if TERMINAL[head.state] then
+    return take_late(m, event)
+  end
+  local producer = job.producer or ''
+  if AUTHORED[event.type] and head.author ~= producer then
+    if head.author then
+      event.takeover = true
+      head.has_deposed = true
+      redis.call('HSET', m.key, 'p:' .. head.author, '-1')
+    end
+    head.author = producer
+  end
+  if event.private then
+    keep_private(m, event.private)
+  end
+  APPLY[event.type](m, event, job)
+end
+
+-- W3: of an envelope that stays early, an ending that needs nothing before it is still taken.
+local function ending_across_gap(events)
+  for _, event in ipairs(events) do
+    local ending = ending_of(event)
+    if ending then
+      return (ending.type ~= 'completed' or ending.has_text) and ending or nil
+    end
+  end
+end
+
+local function introduce(m, job)
+  if m.is_new then
+    create(m, job.create)
+  elseif job.options then
+    set_options(m, job.options)
+  end
+  m.head.key_name = m.head.key_name or job.key_name
+end
+
+local function append(m, job)
+  local head, events = m.head, job.events
+  local deposed = m.next_index == -1
+    or (head.has_deposed and not job.producer and redis.call('HEXISTS', m.key, 'p:') == 1)
+  if deposed then
+    return { refused = 'superseded' }
+  end
+  local expected = m.next_index or 0
+  local index = job.index or expected
+  local first = math.max(expected - index, 0) + 1
+  local is_open = not TERMINAL[head.state]
+  local early = is_open and index > expected
+  if is_open and is_superseded(head, job, first) then
+    return { refused = 'superseded' }
+  end
+  local refusal = is_open and not early and check(m, events, first)
+  if refusal then
+    return refusal
+  end
+
+  introduce(m, job)
+  head.heard_at = now
+  if early then
+    local ending = job.last_try and ending_across_gap(events)
+    if not ending then
+      commit(m)
+      return { refused = 'gap', next_index = expected }
+    end
+    count('gapped', #events - 1)
+    events, first = { ending }, 1
+  elseif first > 1 and events[1] then
+    count('duplicate', math.min(first - 1, #events))
+  end
+  if head.cancel_unheard then
+    head.cancel_unheard = nil
+    count('cancels_heard')
+  end
+  for i = first, #events do
+    take(m, events[i], job)
+  end
+  m.next_index = job.producer and math.max(expected, index + #job.events)
+  if job.producer and m.next_index > expected then
+    commit(m, 'p:' .. job.producer, digits(m.next_index))
+  else
+    commit(m)
+  end
+  return receipt(m)
+end

@@ -1,0 +1,151 @@
+-- What each event does to a message that is not terminal.
+
+local REPLACEMENT = '\239\191\189' -- U+FFFD
+
+local function add_delta(m, kind, json, bytes, length, at)
+  local head = m.head
+  emit(m, '{"type":"' .. kind .. '","delta":"' .. json .. '"', at, true)
+  if bytes == 0 then
+    return
+  end
+  local key = m.key .. ':' .. kind
+  if redis.call('APPEND', key, json) == #json then
+    redis.call('PEXPIRE', key, PINNED)
+  end
+  if kind == 'reasoning' then
+    head.reasoning_bytes = (head.reasoning_bytes or 0) + bytes
+    return
+  end
+  head.text_bytes, head.text_length = head.text_bytes + bytes, head.text_length + length
+  if not head.first_text_at then
+    head.first_text_at = tonumber(at) or now
+    time_since_creation(m, 'first_text')
+  end
+end
+
+local function drop_text(m)
+  redis.call('DEL', m.key .. ':text')
+  m.head.text_bytes, m.head.text_length, m.head.text_half, m.head.lost = 0, 0, nil, nil
+end
+
+local function finish(m, state, members, at)
+  local head = m.head
+  for _, kind in ipairs({ 'reasoning', 'text' }) do
+    if head[kind .. '_half'] then
+      head[kind .. '_half'] = nil
+      add_delta(m, kind, REPLACEMENT, 3, 1, at)
+    end
+  end
+  if state ~= 'completed' then
+    cancel_unclaimed(m)
+  end
+  emit(m, members, at)
+  head.state, head.completes_at = state, nil
+  m.reschedule, m.changed = true, true
+  time_since_creation(m, state)
+end
+
+local function fail(m, category, message)
+  local members = '{"type":"failed","category":"' .. category .. '","retryable":true'
+  finish(m, 'failed', members .. ',"message":"' .. message .. '"')
+end
+
+-- `whole` says that nothing of the answer can be missing, even if Redis once lost the message.
+local function complete(m, members, at, whole)
+  if m.head.lost and not whole then
+    fail(m, 'internal', 'Part of the answer was lost.')
+  else
+    finish(m, 'completed', members, at)
+  end
+end
+
+local APPLY = {}
+
+-- W8: a trailing high surrogate is held back until the next delta shows whether it has its pair.
+function APPLY.text(m, event)
+  local head, kind = m.head, event.type
+  local json, bytes, length = event.json, event.bytes, event.length
+  if head.text_half or head.reasoning_half or event.low or event.high then
+    local held = head[kind .. '_half']
+    if held and event.low then
+      json, bytes, length = held .. event.low .. json, bytes + 4, length + 1
+    elseif held and bytes == 0 and not event.high then
+      event.high = held
+    elseif held or event.low then
+      json, bytes, length = REPLACEMENT .. json, bytes + 3, length + 1
+    end
+    head[kind .. '_half'] = event.high
+  end
+  add_delta(m, kind, json, bytes, length, event.at)
+end
+
+APPLY.reasoning = APPLY.text
+
+function APPLY.text_reset(m, event)
+  local head, members = m.head, '{"type":"text_reset"'
+  drop_text(m)
+  if event.takeover then
+    cancel_unclaimed(m)
+    redis.call('DEL', m.key .. ':reasoning')
+    head.reasoning_bytes, head.reasoning_half, head.completes_at = nil, nil, nil
+    members = members .. ',"takeover":true'
+  end
+  head.bytes = head.bytes + event.bytes
+  emit(m, members, event.at)
+end
+
+function APPLY.completed(m, event, job)
+  if event.has_text then
+    drop_text(m)
+    m.head.first_text_at = m.head.first_text_at or tonumber(event.at) or now
+  end
+  complete(m, event.members, event.at, job.index)
+end
+
+function APPLY.failed(m, event)
+  finish(m, event.type, event.members, event.at)
+end
+
+APPLY.cancelled = APPLY.failed
+
+function APPLY.step(m, event, job)
+  local head, field = m.head, 's:' .. event.id
+  local known = redis.call('HGET', m.key, field)
+  local status, kind, name = event.status or 'ok', event.kind, event.name
+  if known then
+    local old_status, old_kind, old_name = string.match(known, '^(%a+) (%a+) (.*)$')
+    if old_status ~= 'running' and (not event.status or status == 'running') then
+      status = old_status
+    end
+    kind, name = kind or old_kind, name or old_name
+  else
+    if not head.steps then
+      time_since_creation(m, 'first_step')
+    end
+    kind, head.steps = kind or event.kind_of_name, (head.steps or 0) + 1
+  end
+  head.bytes = head.bytes + event.bytes
+  redis.call('HSET', m.key, field, status .. ' ' .. kind .. ' ' .. name)
+  emit(m, event.members .. ',"name":' .. name .. ',"kind":"' .. kind .. '","status":"' .. status
+    .. '","text_offset":' .. digits(head.text_length), event.at)
+  if event.ending and (event.ending.has_text or job.index) then
+    APPLY.completed(m, event.ending, job)
+  elseif event.ending then
+    -- Steps that were sent without waiting may still be on their way.
+    head.completes_at, m.reschedule = head.completes_at or now + settings.done_delay, true
+  end
+end
+
+function APPLY.data(m, event)
+  m.head.bytes = m.head.bytes + event.bytes
+  emit(m, event.members, event.at)
+end
+
+function APPLY.action(m, event)
+  if not find_action(m, event.id) then
+    m.head.bytes = m.head.bytes + event.bytes
+    adopt(m, add_action(m, event), event.ruling or { status = 'proposed' }, event.at)
+  end
+end
+
+function APPLY.log() end

@@ -1,0 +1,230 @@
+-- Changing a message: frames gather in `m`, and `commit` buffers and broadcasts them (W2).
+
+local TERMINAL = { completed = true, cancelled = true, failed = true }
+
+local tally = {} -- for the metrics: a name and a count
+local timings = {} -- for the metrics: { name, milliseconds }
+local buffered = { events = 0, bytes = 0 } -- how much this call adds to unsettled messages
+
+local function count(name, amount)
+  tally[name] = (tally[name] or 0) + (amount or 1)
+end
+
+local function time_since_creation(m, name)
+  timings[#timings + 1] = { name, math.max(now - m.head.created_at, 0) }
+end
+
+-- The first line of a broadcast is its kind, the message, and the cursors before and after it.
+local function broadcast(m, kind, previous, body)
+  local channel = m.prefix .. m.scope .. settings.channel_suffix
+  local line = kind .. ' ' .. m.id .. ' ' .. previous .. ' ' .. m.head.cursor .. '\n'
+  redis.call('SPUBLISH', channel, line .. body)
+end
+
+local function push(key, entry)
+  if redis.call('RPUSH', key, entry) == 1 then
+    redis.call('PEXPIRE', key, PINNED)
+  end
+end
+
+-- Gives an event its number. `members` is its JSON without the closing brace.
+local function emit(m, members, at, is_delta)
+  local head = m.head
+  if not m.frames then
+    m.frames, m.previous = {}, head.cursor
+  end
+  head.seq = head.seq + 1
+  local seq = digits(head.seq)
+  local cursor = seq .. '-' .. TAG
+  head.cursor = cursor
+  local frame = 'id: ' .. cursor .. '\ndata: ' .. members .. ',"message_id":"' .. m.id
+    .. '","seq":' .. seq .. ',"cursor":"' .. cursor .. '","at":' .. (at or NOW) .. '}\n\n'
+  m.frames[#m.frames + 1] = frame
+  if not is_delta then
+    push(m.key .. ':journal', string.sub(frame, #cursor + 12, -3))
+  end
+  if head.state == 'accepted' then
+    head.state = 'running'
+  end
+end
+
+local function keep_private(m, entry)
+  m.head.bytes = m.head.bytes + #entry
+  push(m.key .. ':private', entry)
+end
+
+-- When the sweeper must next look. A heartbeat only makes that later, so it need not reschedule.
+local function deadline(head, grace_from)
+  local due = head.action_expires_at or math.huge
+  if TERMINAL[head.state] then
+    return due
+  end
+  due = math.min(due, head.created_at + (head.max_duration or settings.max_duration))
+  if not head.waits_for_person then
+    local idle = head.idle_timeout or settings.idle_timeout
+    local grace = grace_from and grace_from + math.min(idle, settings.grace) or 0
+    due = math.min(due, math.max(head.heard_at + idle, grace))
+  end
+  return math.min(due, head.completes_at or due)
+end
+
+local function set_options(m, options)
+  local head, added = m.head, ''
+  local stored = redis.call('HGET', m.key, 'options') or ''
+  for name, json in pairs(options.json) do
+    -- A quote inside a JSON string is escaped, so this finds keys only.
+    local member = ',"' .. name .. '":'
+    if not string.find(stored, member, 1, true) then
+      added = added .. member .. json
+      head[name] = options.held[name]
+      m.refresh = m.refresh or name == 'input' or name == 'regenerates'
+    end
+  end
+  if added ~= '' then
+    head.bytes = head.bytes + #added
+    redis.call('HSET', m.key, 'options', stored .. added)
+    m.reschedule, m.changed = true, true
+  end
+  return stored .. added
+end
+
+local function new_head(org)
+  return {
+    org = org,
+    state = 'accepted',
+    seq = 0,
+    cursor = '0-' .. TAG,
+    floor = '0-' .. TAG, -- the cursor that the buffer follows
+    buffer_events = 0,
+    buffer_bytes = 0,
+    text_bytes = 0,
+    text_length = 0, -- in code points
+    bytes = 0, -- all that is kept, but for the text and the reasoning
+    heard_at = now,
+    history = TAG,
+    version = 0,
+  }
+end
+
+local function count_unsettled(m, change)
+  local key = m.prefix .. 'unsettled'
+  if redis.call('HINCRBY', key, m.head.org, change) <= 0 then
+    redis.call('HDEL', key, m.head.org)
+  end
+  redis.call(change > 0 and 'SADD' or 'SREM', conversation_key(m.scope) .. ':unsettled', m.id)
+end
+
+-- Stores a message whose head is so far only in `m`, and gives its options.
+local function insert(m, options)
+  local head, index = m.head, conversation_key(m.scope)
+  if not head.created_at then
+    -- No two in a conversation are equal, so one number tells a follower what it has missed.
+    local newest = redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2]
+    head.created_at = math.max(now, (newest or 0) + 1)
+  end
+  redis.call('ZADD', index, head.created_at, m.id)
+  local stored = set_options(m, options)
+  redis.call('PEXPIRE', m.key, PINNED)
+  if not head.settled then
+    count_unsettled(m, 1)
+  end
+  m.refresh = nil
+  return stored
+end
+
+local function create(m, options)
+  local stored = insert(m, options)
+  broadcast(m, 'new', '-', '{"created_at":' .. digits(m.head.created_at) .. stored .. '}')
+end
+
+local function count_buffered(m, events, bytes)
+  buffered.events, buffered.bytes = buffered.events + events, buffered.bytes + bytes
+  buffered.key = m.prefix .. 'buffered'
+end
+
+local function buffer(m, frames, size)
+  local head, key = m.head, m.key .. ':buffer'
+  local events, bytes = head.buffer_events + #frames, head.buffer_bytes + size
+  for first = 1, #frames, 1000 do -- Lua's stack takes only so many arguments
+    redis.call('RPUSH', key, unpack(frames, first, math.min(first + 999, #frames)))
+  end
+  if head.buffer_events == 0 then
+    redis.call('PEXPIRE', key, PINNED)
+  end
+  while events > settings.buffer_events or bytes > settings.buffer_bytes do
+    local oldest = redis.call('LPOP', key)
+    if not oldest then -- a Redis that evicts keys has taken it
+      events, bytes, head.floor = 0, 0, head.cursor
+      break
+    end
+    events, bytes = events - 1, bytes - #oldest
+    head.floor = string.sub(oldest, 5, string.find(oldest, '\n', 5, true) - 1)
+    count('evictions')
+  end
+  count_buffered(m, events - head.buffer_events, bytes - head.buffer_bytes)
+  head.buffer_events, head.buffer_bytes = events, bytes
+end
+
+local function count_as_settled(m)
+  count_unsettled(m, -1)
+  count_buffered(m, -m.head.buffer_events, -m.head.buffer_bytes)
+  redis.call('ZREM', m.prefix .. 'deadlines', m.id)
+end
+
+-- L1: the message stays whole in Redis until the turn log has acknowledged this version.
+local function add_to_outbox(m)
+  local head = m.head
+  head.version = head.version + 1
+  if not settings.logged then
+    return head.settled and linger(m)
+  end
+  redis.call('ZADD', m.prefix .. 'outbox', 'NX', NOW, m.id)
+  redis.call('ZADD', m.prefix .. 'outbox:due', 'NX', NOW, m.id)
+  if head.leaves_at then
+    head.leaves_at = nil
+    redis.call('ZREM', m.prefix .. 'deadlines', m.id)
+    expire_in(m, PINNED)
+  end
+end
+
+-- Any further arguments are fields and values for the hash.
+local function commit(m, ...)
+  local head, frames = m.head, m.frames
+  if frames then
+    local settles = TERMINAL[head.state] and not head.action_expires_at
+    if settles then
+      frames[#frames] = string.sub(frames[#frames], 1, -4) .. ',"settled":true}\n\n'
+    end
+    local body = frames[2] and table.concat(frames) or frames[1]
+    buffer(m, frames, #body)
+    count('events', #frames)
+    if settles then
+      head.settled, m.changed = true, true
+      count_as_settled(m)
+    end
+    broadcast(m, settles and 'last' or 'events', m.previous, body)
+  end
+  if m.refresh then
+    broadcast(m, 'refresh', '-', '')
+  end
+  if m.reschedule and not head.settled then
+    redis.call('ZADD', m.prefix .. 'deadlines', deadline(head), m.id)
+  end
+  if m.changed then
+    add_to_outbox(m)
+  end
+  redis.call('HSET', m.key, 'head', cmsgpack.pack(head), ...)
+end
+
+-- What a script that changes messages returns.
+local function reply(results)
+  -- Only the sum over the shards has a meaning, so one shard takes the whole call's change.
+  if buffered.events ~= 0 or buffered.bytes ~= 0 then
+    local events = redis.call('HINCRBY', buffered.key, 'events', buffered.events)
+    local bytes = redis.call('HINCRBY', buffered.key, 'bytes', buffered.bytes)
+    if events == 0 and bytes == 0 then
+      redis.call('DEL', buffered.key)
+    end
+  end
+  return cjson.encode({ results, tally, timings })
+end

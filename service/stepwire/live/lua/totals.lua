@@ -1,0 +1,17 @@
+-- What the shards hold now.
+-- request: { shards }
+
+local totals = { unsettled = {}, events = 0, bytes = 0, outbox = 0, outbox_age = 0 }
+for _, shard in ipairs(request.shards) do
+  local prefix = shard_prefix(shard)
+  local counts = redis.call('HGETALL', prefix .. 'unsettled')
+  for i = 1, #counts, 2 do
+    totals.unsettled[counts[i]] = (totals.unsettled[counts[i]] or 0) + counts[i + 1]
+  end
+  local held = redis.call('HMGET', prefix .. 'buffered', 'events', 'bytes')
+  totals.events, totals.bytes = totals.events + (held[1] or 0), totals.bytes + (held[2] or 0)
+  totals.outbox = totals.outbox + redis.call('ZCARD', prefix .. 'outbox')
+  local oldest = redis.call('ZRANGE', prefix .. 'outbox', 0, 0, 'WITHSCORES')[2]
+  totals.outbox_age = math.max(totals.outbox_age, now - (oldest or now))
+end
+return cjson.encode(totals)

@@ -1,0 +1,69 @@
+"""The Redis side of the turn log's outbox (L1). It is an `Outbox` of protocol.seams."""
+
+import random
+from collections.abc import Collection, Sequence
+
+import structlog
+
+from stepwire.live import scripts
+from stepwire.live.backend import Backend
+from stepwire.live.decoding import decode_record
+from stepwire.live.reader import Reader
+from stepwire.live.totals import read_totals
+from stepwire.protocol import ids
+from stepwire.protocol.errors import Refusal
+from stepwire.protocol.limits import MIB
+from stepwire.protocol.record import Record
+from stepwire.protocol.seams import Backlog
+
+log = structlog.get_logger()
+
+_LEASE_MS = 5000
+_MOST_BYTES = 16 * MIB
+
+
+class RedisOutbox:
+    def __init__(self, backend: Backend, reader: Reader) -> None:
+        self._backend = backend
+        self._reader = reader
+
+    async def take(self, limit: int) -> list[Record]:
+        """In a random order of shards, so that a busy one starves no other."""
+        records: list[Record] = []
+        refusals: list[Refusal] = []
+        lanes = self._backend.lanes
+        for lane in random.sample(list(lanes), len(lanes)):
+            request = {
+                "shards": random.sample(lanes[lane], len(lanes[lane])),
+                "limit": limit - len(records),
+                "bytes": _MOST_BYTES,
+                "lease": _LEASE_MS,
+            }
+            try:
+                taken = await self._backend.run(scripts.OUTBOX_TAKE, lane, request)
+            except Refusal as refusal:
+                refusals.append(refusal)
+                continue
+            for message_id, contents in taken:
+                try:
+                    records.append(decode_record(message_id.decode(), contents))
+                except (ValueError, KeyError, TypeError):
+                    log.error("A message in the outbox cannot be read", message_id=message_id)
+            if len(records) >= limit:
+                break
+        if refusals and not records:
+            raise refusals[0]
+        return records
+
+    async def ack(self, records: Sequence[Record]) -> None:
+        lanes = self._backend.by_lane(records, lambda record: ids.scope_of(record.message_id))
+        for lane, own in lanes.items():
+            stored = [{"id": r.message_id, "history": r.history, "version": r.version} for r in own]
+            await self._backend.run(scripts.OUTBOX_ACK, lane, stored)
+
+    async def missing(self, message_ids: Collection[str]) -> set[str]:
+        standing = await self._reader.standing(message_ids)
+        return {message_id for message_id, cursor in standing.items() if not cursor}
+
+    async def backlog(self) -> Backlog:
+        return (await read_totals(self._backend)).outbox

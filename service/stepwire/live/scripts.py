@@ -1,0 +1,24 @@
+"""The Lua scripts. Each is the files of lua/ that it needs, joined in order."""
+
+import hashlib
+from importlib.resources import files
+
+
+class Script:
+    def __init__(self, *names: str) -> None:
+        folder = files("stepwire.live") / "lua"
+        self.source = b"\n".join((folder / f"{n}.lua").read_bytes() for n in ("store", *names))
+        self.sha = hashlib.sha1(self.source, usedforsecurity=False).hexdigest()
+
+
+WRITING = ("message", "actions", "events", "append", "jobs")
+
+WRITE = Script(*WRITING, "write")
+SWEEP = Script("message", "actions", "events", "sweep")
+ERASE = Script("message", "erase")
+READ = Script("read")
+CHECK = Script("check")
+CONVERSATION = Script("conversation")
+OUTBOX_TAKE = Script("outbox_take")
+OUTBOX_ACK = Script("outbox_ack")
+TOTALS = Script("totals")

@@ -1,0 +1,81 @@
+"""The live service as one object, with its background work."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from stepwire.live import scripts
+from stepwire.live.actions import Actions
+from stepwire.live.backend import Backend
+from stepwire.live.encoding import present
+from stepwire.live.hub import Hub
+from stepwire.live.opener import Opener
+from stepwire.live.outbox import RedisOutbox
+from stepwire.live.publisher import Publisher
+from stepwire.live.reader import Reader
+from stepwire.live.tasks import Tasks
+from stepwire.live.writer import Writer, results_of
+from stepwire.protocol import ids
+from stepwire.protocol.record import Record
+from stepwire.protocol.seams import Archive, Grants
+from stepwire.settings import Settings
+
+_SWEEP_INTERVAL = 0.4
+_RECOUNT_INTERVAL = 2.0
+_SLICE = 200
+
+
+class Live:
+    """Without an archive there is no outbox, and without grants no action can be claimed."""
+
+    def __init__(
+        self, redis_url: str, settings: Settings, archive: Archive | None, grants: Grants | None
+    ) -> None:
+        self.backend = Backend(redis_url, settings, logged=archive is not None)
+        self.tasks = Tasks()
+        self._opener = Opener(self.backend, archive, grants, settings.max_unsettled)
+        self.writer = Writer(self.backend, self._opener, self.tasks)
+        self.publisher = Publisher(self.writer, self._opener, grants, settings)
+        self.actions = Actions(self.writer, grants)
+        self.reader = Reader(self.backend, self.writer, archive)
+        self.outbox = RedisOutbox(self.backend, self.reader)
+        self.hub = Hub(self.backend, self.reader, self.tasks, settings)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator["Live"]:
+        try:
+            await self.backend.check_server()
+            self.hub.start()
+            for lane in self.backend.lanes:
+                self.tasks.every(_SWEEP_INTERVAL, partial(self._sweep, lane))
+            self.tasks.every(_RECOUNT_INTERVAL, self._opener.recount)
+            yield self
+        finally:
+            await self.tasks.close()
+            await self.backend.close()
+
+    async def erase(
+        self, org: str, *, user_id: str | None = None, conversation_id: str | None = None
+    ) -> list[Record]:
+        """P4, in Redis: a person's messages, a conversation's, or else the whole organisation's.
+
+        They also go to the outbox, so their tombstones reach the turn log even if the caller fails.
+        """
+        if conversation_id is not None:
+            found = {key for _, key in await self.reader.positions(ids.scope(org, conversation_id))}
+        else:
+            keys = self.backend.scan("sw1:*:msg_*")
+            found = {key.decode().rpartition(":")[2] async for key in keys}
+        erased: list[str] = []
+        for lane, own in self.backend.by_lane(found, ids.scope_of).items():
+            for start in range(0, len(own), _SLICE):
+                request = present(ids=own[start : start + _SLICE], org=org, user_id=user_id)
+                erased += results_of(await self.backend.run(scripts.ERASE, lane, request))
+        records = await asyncio.gather(*(self.reader.record(org, key) for key in erased))
+        return [record for record in records if record]
+
+    async def _sweep(self, lane: int) -> None:
+        request = {"shards": self.backend.lanes[lane], "limit": _SLICE}
+        while results_of(await self.backend.run(scripts.SWEEP, lane, request))["more"]:
+            pass

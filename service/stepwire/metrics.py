@@ -1,0 +1,91 @@
+"""The Prometheus metrics of the live service. They add up over workers, and no label is an id."""
+
+import os
+from collections.abc import Iterable, Mapping
+
+from prometheus_client import (
+    REGISTRY,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    disable_created_metrics,
+    multiprocess,
+)
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5, 10, 20, 30, 60, 120, 300, 900, 3600)
+
+
+def shared_gauge(name: str, text: str) -> Gauge:
+    """A figure of the whole Redis. Every node reports the same, so take their maximum."""
+    return Gauge(name, text, multiprocess_mode="mostrecent")
+
+
+REDIS_UP = shared_gauge("stepwire_redis_up", "Whether Redis answered this scrape.")
+ACTIVE_MESSAGES = shared_gauge("stepwire_active_messages", "Messages that are not settled.")
+BUFFERED_EVENTS = shared_gauge("stepwire_buffered_events", "Events in active messages' buffers.")
+BUFFERED_BYTES = shared_gauge("stepwire_buffered_bytes", "Bytes in active messages' buffers.")
+OUTBOX_DEPTH = shared_gauge("stepwire_outbox_depth", "Messages that wait for the turn log.")
+OUTBOX_AGE = shared_gauge("stepwire_outbox_age_seconds", "How long the oldest has waited.")
+
+VIEWERS = Gauge("stepwire_viewers", "Open streams.", ["transport"], multiprocess_mode="livesum")
+RESUMES = Counter("stepwire_resumes", "Streams that were opened with a cursor.", ["outcome"])
+SLOW_VIEWERS_DROPPED = Counter("stepwire_slow_viewers_dropped", "Viewers cut for not reading.")
+REFUSALS = Counter("stepwire_refusals", "Requests and envelopes that were refused.", ["code"])
+
+EVENTS = Counter("stepwire_events", "Events that were stored and broadcast.")
+GAPPED_EVENTS = Counter("stepwire_gapped_events", "Events refused for a gap before them.")
+MESSAGES = Counter("stepwire_messages", "Messages that ended.", ["outcome"])
+FIRST_TEXT = Histogram(
+    "stepwire_time_to_first_text_seconds", "From creation to the first text.", buckets=_SECONDS
+)
+_DURATION = Histogram(
+    "stepwire_time_to_end_seconds", "From creation to the end.", ["outcome"], buckets=_SECONDS
+)
+
+_OUTCOMES = ("completed", "cancelled", "failed")
+_COUNTER_OF_TALLY = {
+    "events": EVENTS,
+    "gapped": GAPPED_EVENTS,
+    "evictions": Counter("stepwire_buffer_evictions", "Events pushed out of a full buffer."),
+    "duplicate": Counter("stepwire_duplicate_events", "Events skipped as already seen."),
+    "late": Counter("stepwire_late_events", "Events that came after their message's end."),
+    "cancels_asked": Counter("stepwire_cancels_asked", "Running messages that a viewer stopped."),
+    "cancels_heard": Counter("stepwire_cancels_heard", "Of those, the ones a producer was told."),
+}
+_HISTOGRAM_OF_TIMING = {
+    "first_step": Histogram(
+        "stepwire_time_to_first_step_seconds", "From creation to the first step.", buckets=_SECONDS
+    ),
+    "first_text": FIRST_TEXT,
+} | {outcome: _DURATION.labels(outcome) for outcome in _OUTCOMES}
+
+# A series that exists from the start gives a rate from its first increase.
+for _metric, _values in (
+    (VIEWERS, ("sse", "websocket")),
+    (RESUMES, ("replay", "snapshot")),
+    (MESSAGES, _OUTCOMES),
+):
+    for _value in _values:
+        _metric.labels(_value)
+
+
+def count_writes(tally: Mapping[str, int], timings: Iterable[tuple[str, int]]) -> None:
+    """What one script call did."""
+    for name, amount in tally.items():
+        _COUNTER_OF_TALLY[name].inc(amount)
+    for name, milliseconds in timings:
+        _HISTOGRAM_OF_TIMING[name].observe(milliseconds / 1000)
+        if name in _OUTCOMES:
+            MESSAGES.labels(name).inc()
+
+
+def registry() -> CollectorRegistry:
+    """Of this process, or of all the workers beside it."""
+    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+        return REGISTRY
+    workers = CollectorRegistry()
+    multiprocess.MultiProcessCollector(workers)  # type: ignore[no-untyped-call]
+    return workers
