@@ -1,0 +1,175 @@
+"""Who is calling, and what they may reach (S1 to S4)."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jwt
+from pydantic import BaseModel, SecretStr
+
+from stepwire.protocol import ids
+from stepwire.protocol.errors import Refusal, not_found
+from stepwire.protocol.limits import past
+from stepwire.protocol.parsing import validate
+from stepwire.protocol.values import Id
+from stepwire.settings import Key, Settings
+
+# Each admits those after it too.
+Audience = Literal["viewer", "agent", "admin"]
+
+# In open mode anyone may mint tokens, so this secret guards nothing.
+_OPEN_KEY = Key(org="default", name="open", role="admin", secret=SecretStr("open mode " * 4))
+_BURST_SECONDS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    user_id: str
+    conversations: tuple[str, ...]
+    scopes: frozenset[str]
+    expires: float  # Unix seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """A key, or a viewer with a token that the key signed."""
+
+    key: Key
+    token: Token | None = None
+
+    @property
+    def org(self) -> str:
+        return self.key.org
+
+    @property
+    def user_id(self) -> str | None:
+        return self.token.user_id if self.token else None
+
+    def require(self, audience: Audience) -> None:
+        if audience != "viewer" and self.token:
+            raise Refusal("forbidden", "A viewer token cannot do this. Use a key, on a backend.")
+        if audience == "admin" and self.key.role != "admin":
+            raise Refusal("forbidden", "This needs a key with the role admin.")
+
+    def conversation(self, conversation_id: str) -> str:
+        """The id, if the caller may reach it."""
+        if self.token and conversation_id not in self.token.conversations:
+            raise not_found("conversation")
+        return conversation_id
+
+    def message(self, message_id: str) -> str:
+        """The id, if the caller may reach it. The store still checks its organisation."""
+        if not ids.is_message_id(message_id):
+            raise not_found("message")
+        if self.token:
+            scope = ids.scope_of(message_id)
+            if all(ids.scope(self.org, each) != scope for each in self.token.conversations):
+                raise not_found("message")
+        return message_id
+
+
+class _Claims(BaseModel):
+    sub: Id
+    conversations: list[Id]
+    exp: float
+    scopes: list[str] | None = None
+
+
+def token_expired() -> Refusal:
+    return Refusal("token_expired", "The viewer token has expired. Get a fresh one.")
+
+
+def _unauthorized(cause: str) -> Refusal:
+    return Refusal("unauthorized", cause)
+
+
+def _digest(secret: str) -> bytes:
+    """Keys are found by hash, so the time that takes tells nothing of a secret."""
+    return hashlib.sha256(secret.encode(errors="replace")).digest()
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.is_open = not settings.keys
+        self._keys = settings.keys or [_OPEN_KEY]
+        self._anyone = Caller(_OPEN_KEY)
+        self._by_secret = {_digest(k.secret.get_secret_value()): Caller(k) for k in settings.keys}
+        # By organisation and person: when their allowance of requests is full again.
+        self._rested_at: dict[tuple[str, str], float] = {}
+
+    def identify(self, credential: str | None, *, in_url: bool = False) -> Caller:
+        """`credential` is a key's secret or a viewer token. Open mode needs neither."""
+        if not credential:
+            if self.is_open:
+                return self._anyone
+            raise _unauthorized("Send a key or a viewer token as Authorization: Bearer.")
+        if caller := self._by_secret.get(_digest(credential)):
+            if in_url:
+                raise _unauthorized("A key does not belong in a URL. Send Authorization: Bearer.")
+            return caller
+        if credential.count(".") == 2:
+            caller = self._viewer(credential)
+            self.charge(caller)
+            return caller
+        if self.is_open:
+            return self._anyone
+        raise _unauthorized("This key is not known.")
+
+    def sign(
+        self, key: Key, user_id: str, conversation_id: str, expires: int, scopes: Sequence[str]
+    ) -> str:
+        claims: dict[str, Any] = {
+            "sub": user_id,
+            "conversations": [conversation_id],
+            "exp": expires,
+        }
+        if scopes:
+            claims["scopes"] = list(scopes)
+        return jwt.encode(claims, key.secret.get_secret_value(), "HS256", {"kid": key.name})
+
+    def charge(self, caller: Caller) -> None:
+        """Count one request against a viewer's rate."""
+        if caller.token is None:
+            return
+        now, rate = time.monotonic(), self._settings.max_viewer_rate
+        person = (caller.org, caller.token.user_id)
+        rested_at = max(self._rested_at.get(person, now), now) + 1 / rate
+        if rested_at - now > _BURST_SECONDS:
+            limit = past("max_viewer_rate", rate)
+            raise Refusal("too_many", f"Too many requests a second from this viewer: {limit}.")
+        self._rested_at[person] = rested_at
+
+    async def forget_rested(self) -> None:
+        now = time.monotonic()
+        self._rested_at = {person: at for person, at in self._rested_at.items() if at > now}
+
+    def _viewer(self, token: str) -> Caller:
+        try:
+            name = jwt.get_unverified_header(token).get("kid")
+            for key in self._keys:
+                if key.name == name and (claims := _verified(token, key)) is not None:
+                    valid = validate(_Claims, claims, self._settings, "token")
+                    scopes = frozenset(scope.lower() for scope in valid.scopes or ())
+                    conversations = tuple(valid.conversations)
+                    return Caller(key, Token(valid.sub, conversations, scopes, valid.exp))
+        except jwt.ExpiredSignatureError:
+            raise token_expired() from None
+        except (jwt.PyJWTError, ValueError, OverflowError, TypeError, RecursionError):
+            raise _unauthorized("The viewer token is not a valid HS256 JWT.") from None
+        except Refusal as refusal:
+            raise _unauthorized(refusal.message) from None
+        if self.is_open:
+            return self._anyone
+        raise _unauthorized("The viewer token was not signed by the key that its kid names.")
+
+
+def _verified(token: str, key: Key) -> dict[str, Any] | None:
+    # A `sub` may be a number (W8), and a backend's clock may be ahead of this one.
+    options: Any = {"verify_sub": False, "verify_iat": False, "verify_aud": False}
+    try:
+        return jwt.decode(token, key.secret.get_secret_value(), ["HS256"], options)
+    except jwt.InvalidSignatureError:
+        return None

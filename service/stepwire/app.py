@@ -1,0 +1,68 @@
+"""Wires the parts together. No other module knows them all."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from starlette.routing import BaseRoute, WebSocketRoute
+
+from stepwire.api.access import Access
+from stepwire.api.actions import ActionRoutes
+from stepwire.api.front import Front
+from stepwire.api.health import HealthRoutes
+from stepwire.api.openapi import OpenApiRoutes
+from stepwire.api.publish import PublishRoutes
+from stepwire.api.routing import Handler, endpoints
+from stepwire.api.seats import Seats
+from stepwire.api.sse import ping_streams
+from stepwire.api.streams import StreamRoutes
+from stepwire.api.tokens import TokenRoutes
+from stepwire.api.websocket import WebSocketDoor
+from stepwire.live.service import Live
+from stepwire.settings import Settings
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What one worker is started with."""
+
+    settings: Settings
+    redis_url: str
+    # Where this machine reaches the service.
+    url: str
+    demo: bool = False
+
+
+@dataclass(frozen=True)
+class App:
+    asgi: Front
+    seats: Seats
+
+
+@asynccontextmanager
+async def running(launch: Launch) -> AsyncIterator[App]:
+    settings = launch.settings
+    async with AsyncExitStack() as stack:
+        live = Live(launch.redis_url, settings, archive=None, grants=None)
+        await stack.enter_async_context(live.running())
+        access, seats = Access(settings), Seats(settings)
+        live.tasks.every(settings.ping_interval, partial(ping_streams, seats))
+        live.tasks.every(10, access.forget_rested)
+
+        formats: dict[str, Handler] = {}
+        openapi = OpenApiRoutes()
+        owners: list[object] = [
+            PublishRoutes(live),
+            StreamRoutes(live, seats, settings.ping_interval, formats),
+            ActionRoutes(live.actions),
+            TokenRoutes(access),
+            HealthRoutes(live.backend, seats),
+            openapi,
+        ]
+        others: list[BaseRoute] = [
+            WebSocketRoute("/v1/ws", WebSocketDoor(live, access, seats, settings)),
+        ]
+
+        openapi.endpoints = endpoints(owners, access, settings)
+        yield App(Front(openapi.endpoints, others, settings), seats)

@@ -1,0 +1,84 @@
+"""The `stepwire` command. Each subcommand imports what it needs, so that the others start fast."""
+
+import json
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from stepwire.settings import StartError, load_settings
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class _Main(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except StartError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Main)
+@click.version_option(package_name="stepwire")
+def main() -> None:
+    """Show people what an AI agent is doing, and keep that picture true."""
+
+
+config_option = click.option(
+    "--config", type=Path, metavar="FILE.toml", help="Settings. STEPWIRE_* variables outrank them."
+)
+
+
+def server_options(command: Command) -> Command:
+    for option in (
+        config_option,
+        click.option("--workers", type=int, help="Processes to serve with.  [default: 1]"),
+        click.option("--port", type=int, help="[default: 8000]"),
+        click.option("--host", help="[default: 127.0.0.1]"),
+    ):
+        command = option(command)
+    return command
+
+
+@main.command()
+@server_options
+def serve(**flags: Any) -> None:
+    """Run the service."""
+    settings = load_settings(**flags)
+    from stepwire import server
+
+    server.serve(settings)
+
+
+@main.command()
+@click.argument("conversation")
+@click.option("--url", envvar="STEPWIRE_URL", default="http://127.0.0.1:8000", show_default=True)
+@click.option("--api-key", envvar="STEPWIRE_API_KEY", help="A key or a viewer token.")
+def watch(conversation: str, url: str, api_key: str | None) -> None:
+    """Follow a conversation in the terminal."""
+    from stepwire.watch import watch_conversation
+
+    watch_conversation(url, api_key, conversation)
+
+
+@main.group()
+def keys() -> None:
+    """Make API keys."""
+
+
+@keys.command("new")
+@click.option("--org", default="default", show_default=True)
+@click.option("--name", default="backend", show_default=True)
+@click.option("--role", type=click.Choice(["agent", "admin"], False), default="agent")
+@click.option("--toml", is_flag=True, help="Print it for the settings file instead.")
+def new_key(org: str, name: str, role: str, toml: bool) -> None:
+    """Print a new entry for STEPWIRE_KEYS."""
+    entry = {"org": org, "name": name, "role": role, "secret": f"sw_{secrets.token_urlsafe(32)}"}
+    if toml:
+        lines = [f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in entry.items()]
+        click.echo("\n".join(["[[keys]]", *lines]))
+    else:
+        click.echo(json.dumps(entry))

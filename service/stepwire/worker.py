@@ -1,0 +1,70 @@
+"""One process that serves: uvicorn, set up for many quiet streams."""
+
+import asyncio
+import gc
+import multiprocessing
+import signal
+import socket
+from collections.abc import Callable
+
+import uvicorn
+import uvloop
+
+from stepwire.app import App, Launch, running
+from stepwire.protocol.limits import MIB
+
+BACKLOG = 4096
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, app: App, launch: Launch) -> None:
+        config = uvicorn.Config(
+            app.asgi,
+            interface="asgi3",
+            http="httptools",
+            ws="websockets-sansio",
+            ws_per_message_deflate=False,
+            ws_max_size=MIB,
+            ws_ping_interval=launch.settings.ping_interval,
+            ws_ping_timeout=launch.settings.slow_viewer_timeout,
+            lifespan="off",
+            log_config=None,
+            access_log=False,  # it would print ?token=
+            server_header=False,
+            proxy_headers=False,
+            backlog=BACKLOG,
+            timeout_keep_alive=90,  # a proxy must be the one to close an idle connection
+            timeout_graceful_shutdown=2,
+        )
+        super().__init__(config)
+        self._seats = app.seats
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for server in self.servers:
+            server.close()
+        self._seats.close()
+        await asyncio.sleep(0.05)  # lets each stream say why it ends
+        await super().shutdown(sockets)
+
+
+async def _serve(launch: Launch, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    async with running(launch) as app:
+        server = _Server(app, launch)
+
+        def stop(*_: object) -> None:
+            server.should_exit = True
+
+        # uvicorn raises its signal again when it has stopped, which must not skip the clean-up.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+        if parent := multiprocessing.parent_process():
+            loop = asyncio.get_running_loop()
+            loop.add_reader(parent.sentinel, lambda: stop(loop.remove_reader(parent.sentinel)))
+        gc.freeze()  # no collection needs to walk the libraries' objects again
+        on_ready()
+        await server.serve([listener])
+
+
+def work(launch: Launch, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """Serve until SIGTERM, Ctrl-C, or the death of the process that started this one."""
+    uvloop.run(_serve(launch, listener, on_ready))
