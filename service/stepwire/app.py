@@ -19,6 +19,7 @@ from stepwire.api.sse import ping_streams
 from stepwire.api.streams import StreamRoutes
 from stepwire.api.tokens import TokenRoutes
 from stepwire.api.websocket import WebSocketDoor
+from stepwire.demo.routes import DemoRoutes
 from stepwire.live.service import Live
 from stepwire.settings import Settings
 
@@ -63,6 +64,11 @@ async def running(launch: Launch) -> AsyncIterator[App]:
         others: list[BaseRoute] = [
             WebSocketRoute("/v1/ws", WebSocketDoor(live, access, seats, settings)),
         ]
+
+        if launch.demo:
+            demo = DemoRoutes(launch.url, settings)
+            await stack.enter_async_context(demo.running())
+            owners.append(demo)
 
         openapi.endpoints = endpoints(owners, access, settings)
         yield App(Front(openapi.endpoints, others, settings), seats)

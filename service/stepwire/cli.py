@@ -2,6 +2,9 @@
 
 import json
 import secrets
+import sys
+import threading
+import webbrowser
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -51,6 +54,24 @@ def serve(**flags: Any) -> None:
     from stepwire import server
 
     server.serve(settings)
+
+
+@main.command()
+@server_options
+def demo(**flags: Any) -> None:
+    """Run the service with a scripted agent and a chat page."""
+    settings = load_settings(**flags)
+    if "capture" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"capture": True})
+    from stepwire import server
+
+    def invite(url: str) -> None:
+        click.echo(f"The demo is at {url}/")
+        if sys.stdout.isatty():
+            # Starting a browser may block until it is closed, and it needs us to answer.
+            threading.Thread(target=webbrowser.open, args=(f"{url}/",), daemon=True).start()
+
+    server.serve(settings, demo=True, on_ready=invite)
 
 
 @main.command()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 
 from pydantic import BaseModel
 
@@ -25,8 +26,15 @@ class Question(BaseModel):
     regenerates: Id | None = None
 
 
-async def answer(wire: Stepwire, question: Question, user_id: str = USER_ID) -> str | None:
-    """Run one turn. Returns its message id, or None if the request had been seen before."""
+async def answer(
+    wire: Stepwire,
+    question: Question,
+    user_id: str = USER_ID,
+    on_start: Callable[[str], None] | None = None,
+) -> None:
+    """Run one turn, unless its request has been seen before. `on_start` gets its message id."""
+    if question.regenerates and question.scenario in ("provider_error", "agent_dies"):
+        question = question.model_copy(update={"scenario": "answer"})  # A second try succeeds.
     script, dies = SCRIPTS[question.lang], question.scenario == "agent_dies"
     message = wire.message(
         question.conversation_id,
@@ -38,17 +46,18 @@ async def answer(wire: Stepwire, question: Question, user_id: str = USER_ID) -> 
         idle_timeout=_DEAD_AFTER_SECONDS if dies else None,
         cancel_task=True,
     )
-    if not await message.is_new_async():
-        return None
+    if not await message.is_new_async(timeout=30):  # The service is this very process.
+        return
+    if on_start and message.id:
+        on_start(message.id)
     if dies:
         # No block and no ending: once the message is dropped, its heartbeat stops too.
         chat = await _prepare(message, question, script.sources)
         await chat.fall_silent(script.cut_short)
-        return message.id
+        return
     with contextlib.suppress(Failure):
         async with message:
             await _play(message, question, script)
-    return message.id
 
 
 async def _play(message: Message, question: Question, script: Script) -> None:

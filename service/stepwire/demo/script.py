@@ -42,8 +42,8 @@ SCRIPTS: dict[Language, Script] = {
         questions={
             "answer": "Can I renew my books, and are you open on Saturday?",
             "no_hits": "Do you lend out telescopes?",
-            "provider_error": "What does a membership cost?",
-            "agent_dies": "How do I reserve a study room?",
+            "provider_error": "How often can I renew a book?",
+            "agent_dies": "What if I return a book late?",
             "action": "Ask the desk to renew my books.",
         },
         query="renewing a loan, late fees",
@@ -72,7 +72,7 @@ SCRIPTS: dict[Language, Script] = {
             "On Saturday we are open from **10:00 to 17:00**. 📚"
         ),
         no_answer="I found nothing about that in the library's pages. The desk can tell you more.",
-        cut_short="Let me explain how that works. First you sign in with your library card, and ",
+        cut_short="Let me explain how that works. A loan runs for three weeks, and after that ",
         provider_error="The language model is overloaded. Try again in a moment.",
         offer="I have written an e-mail to the desk. It is sent **only if you confirm** it.",
         email_label="Send this e-mail to the desk",
@@ -88,8 +88,8 @@ SCRIPTS: dict[Language, Script] = {
         questions={
             "answer": "Kan ik mijn boeken verlengen, en zijn jullie op zaterdag open?",
             "no_hits": "Lenen jullie ook telescopen uit?",
-            "provider_error": "Wat kost een lidmaatschap?",
-            "agent_dies": "Hoe reserveer ik een studieruimte?",
+            "provider_error": "Hoe vaak kan ik een boek verlengen?",
+            "agent_dies": "Wat als ik een boek te laat inlever?",
             "action": "Vraag de balie om mijn boeken te verlengen.",
         },
         query="uitlening verlengen, telaatgeld",
@@ -118,7 +118,7 @@ SCRIPTS: dict[Language, Script] = {
             "Op zaterdag zijn we open van **10.00 tot 17.00 uur**. 📚"
         ),
         no_answer="Daarover vond ik niets op de site van de bibliotheek. De balie weet meer.",
-        cut_short="Ik leg uit hoe dat werkt. Eerst log je in met je bibliotheekpas, en daarna ",
+        cut_short="Ik leg uit hoe dat werkt. Je leent een boek voor drie weken, en daarna ",
         provider_error="Het taalmodel is overbelast. Probeer het zo nog eens.",
         offer="Ik heb een e-mail aan de balie opgesteld. Die gaat **pas weg als jij bevestigt**.",
         email_label="Deze e-mail naar de balie sturen",

@@ -5,7 +5,9 @@ It fails closed. `run` is called in one place for each kind of caller, straight 
 
 import asyncio
 import copy
+import hashlib
 import inspect
+import json
 import threading
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future, as_completed
@@ -59,7 +61,11 @@ class Action:
             # A3: what runs is what was shown, whatever the caller does to its dict meanwhile.
             self._args = copy.deepcopy(dict(args or {}))
             fixed = {"type": "action", "id": self.id, "name": name, "args": self._args}
-            proposal = encode_exactly(terms | fixed | {"expires_in": float(expires_in)})
+            # So that a job that runs again, with ids of its own, does not repeat the action.
+            same_job = encode_exactly([producer.address["request_id"], name, self._args])
+            key = hashlib.sha256(json.dumps(json.loads(same_job), sort_keys=True).encode())
+            defaults = {"key": key.hexdigest()[:32], "expires_in": float(expires_in)}
+            proposal = encode_exactly(defaults | terms | fixed)
         except Exception as error:
             self._losses.note("args", "an action was not proposed: its args are not plain JSON.")
             self.error = error

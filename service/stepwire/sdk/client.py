@@ -56,8 +56,9 @@ class Stepwire:
         max_buffer_bytes: int = 64 * 1024 * 1024,
     ) -> None:
         url = (url or os.environ.get("STEPWIRE_URL", "")).strip() or "http://127.0.0.1:8000"
-        api_key = (api_key or os.environ.get("STEPWIRE_API_KEY", "")).strip()
-        self._sender = Sender(self._connect(url, api_key), max_buffer_bytes)
+        if api_key is None:
+            api_key = os.environ.get("STEPWIRE_API_KEY", "")
+        self._sender = Sender(self._connect(url, api_key.strip()), max_buffer_bytes)
 
     def _connect(self, url: str, api_key: str) -> Connection:
         return Connection(url, api_key)

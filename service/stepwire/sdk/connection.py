@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -13,6 +14,7 @@ import httpx2
 T = TypeVar("T")
 
 THREAD_PREFIX = "stepwire-"
+_LOOPBACK = re.compile(r"http://(localhost|127\.0\.0\.1|\[::1\])(:|/|$)", re.IGNORECASE)
 _TIMEOUT = httpx2.Timeout(10.0, connect=3.0)
 
 # httpx logs each request at INFO. Fifty a second would drown the agent's own log.
@@ -103,6 +105,8 @@ class Connection:
             "timeout": _TIMEOUT,
             "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=20),
             "transport": self._transport,
+            # HTTP_PROXY is for the way out. A proxy cannot reach this machine's own service.
+            "trust_env": not _LOOPBACK.match(self._url),
         }
 
     def client(self) -> httpx2.Client:
