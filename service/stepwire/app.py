@@ -9,6 +9,7 @@ from starlette.routing import BaseRoute, WebSocketRoute
 
 from stepwire.api.access import Access
 from stepwire.api.actions import ActionRoutes
+from stepwire.api.client import REPORT_WINDOW, ClientRoutes
 from stepwire.api.front import Front
 from stepwire.api.health import HealthRoutes
 from stepwire.api.openapi import OpenApiRoutes
@@ -19,6 +20,7 @@ from stepwire.api.sse import ping_streams
 from stepwire.api.streams import StreamRoutes
 from stepwire.api.tokens import TokenRoutes
 from stepwire.api.websocket import WebSocketDoor
+from stepwire.demo import page
 from stepwire.demo.routes import DemoRoutes
 from stepwire.live.service import Live
 from stepwire.settings import Settings
@@ -50,6 +52,8 @@ async def running(launch: Launch) -> AsyncIterator[App]:
         access, seats = Access(settings), Seats(settings)
         live.tasks.every(settings.ping_interval, partial(ping_streams, seats))
         live.tasks.every(10, access.forget_rested)
+        browsers = ClientRoutes()
+        live.tasks.every(REPORT_WINDOW, browsers.start_window)
 
         formats: dict[str, Handler] = {}
         openapi = OpenApiRoutes()
@@ -58,6 +62,7 @@ async def running(launch: Launch) -> AsyncIterator[App]:
             StreamRoutes(live, seats, settings.ping_interval, formats),
             ActionRoutes(live.actions),
             TokenRoutes(access),
+            browsers,
             HealthRoutes(live.backend, seats),
             openapi,
         ]
@@ -69,6 +74,7 @@ async def running(launch: Launch) -> AsyncIterator[App]:
             demo = DemoRoutes(launch.url, settings)
             await stack.enter_async_context(demo.running())
             owners.append(demo)
+            others += page.routes
 
         openapi.endpoints = endpoints(owners, access, settings)
         yield App(Front(openapi.endpoints, others, settings), seats)

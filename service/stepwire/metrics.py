@@ -34,6 +34,10 @@ VIEWERS = Gauge("stepwire_viewers", "Open streams.", ["transport"], multiprocess
 RESUMES = Counter("stepwire_resumes", "Streams that were opened with a cursor.", ["outcome"])
 SLOW_VIEWERS_DROPPED = Counter("stepwire_slow_viewers_dropped", "Viewers cut for not reading.")
 REFUSALS = Counter("stepwire_refusals", "Requests and envelopes that were refused.", ["code"])
+VIEWER_EVENTS = Counter("stepwire_viewer_events", "Trouble that viewers report.", ["type"])
+VIEWER_FIRST_TEXT = Histogram(
+    "stepwire_viewer_first_text_seconds", "How long viewers waited for text.", buckets=_SECONDS
+)
 
 EVENTS = Counter("stepwire_events", "Events that were stored and broadcast.")
 GAPPED_EVENTS = Counter("stepwire_gapped_events", "Events refused for a gap before them.")
@@ -66,6 +70,7 @@ _HISTOGRAM_OF_TIMING = {
 for _metric, _values in (
     (VIEWERS, ("sse", "websocket")),
     (RESUMES, ("replay", "snapshot")),
+    (VIEWER_EVENTS, ("reconnect", "duplicate", "hole")),
     (MESSAGES, _OUTCOMES),
 ):
     for _value in _values:

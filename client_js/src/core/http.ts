@@ -35,12 +35,12 @@ export class Http {
         const stale = code === "token_expired" || code === "unauthorized";
         // Only the token that failed is dropped: many streams that expire together ask once.
         if ((refused || stale) && this.#token === held) this.#token = undefined;
-        if (!stale || typeof this.options.token !== "function") throw error;
-        if (!fresh) continue;
+        if (!stale) throw error;
+        const renewable = typeof this.options.token === "function";
+        if (renewable && !fresh) continue;
         // A backend that hands out a cached token will have a new one in a while.
-        throw code === "token_expired"
-          ? new StepwireError(code, "The token expired.", true)
-          : error;
+        const retryable = renewable && code === "token_expired";
+        throw new StepwireError(code, (error as Error).message, retryable);
       }
     }
   }

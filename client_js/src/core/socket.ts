@@ -13,7 +13,8 @@ interface Subscription extends Attempt {
   end(error?: StepwireError): void;
 }
 
-type Incoming = Frame | { type: "pong" } | { type: "error"; error: ErrorBody; ref?: string };
+type Refusal = { type: "error"; error: ErrorBody; ref?: string; message_id?: string };
+type Incoming = Frame | Refusal | { type: "pong" };
 
 /** One WebSocket for any number of subscriptions. It is open only while it has some. */
 export class SharedSocket {
@@ -119,9 +120,12 @@ export class SharedSocket {
     if (frame.type === "error") {
       const { code, message, retryable } = frame.error;
       const error = new StepwireError(code, message, retryable);
-      // With no ref it is about the socket itself, such as its token.
-      if (!frame.ref) this.#drop(error);
-      for (const { ref, end } of [...this.#subscriptions]) if (ref === frame.ref) end(error);
+      // One that names nothing is about the socket itself, such as its token.
+      if (!frame.ref && !frame.message_id) this.#drop(error);
+      for (const { ref, target, end } of [...this.#subscriptions]) {
+        const named = "message_id" in target && target.message_id === frame.message_id;
+        if (frame.ref ? ref === frame.ref : named) end(error);
+      }
       return;
     }
     for (const { target, ids, frame: deliver } of [...this.#subscriptions]) {

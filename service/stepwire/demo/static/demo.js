@@ -1,0 +1,105 @@
+/** The chat. It does what your page would: sends questions to a backend, and shows one element. */
+
+import { addLabels, Stepwire } from "/client/stepwire.js";
+import { followEnd } from "./scroll.js";
+import { cuttableFetch, onRestore, showConnection, showFrame, showReport } from "./wire.js";
+
+const questions = await (await fetch("/demo/questions")).json();
+
+// The built-in labels are extended like this, for the steps and counts of your own agent.
+for (const [lang, label, one, other] of [
+  ["en", "Loading your account", "# loan", "# loans"],
+  ["nl", "Je account laden", "# uitlening", "# uitleningen"],
+]) {
+  const detail = (meta, count) => count(meta.loans_count, { one, other });
+  addLabels(lang, { steps: { context_loaded: { label, detail } } });
+}
+
+// The address names the conversation, so a reload or a second tab shows the same one.
+const query = new URLSearchParams(location.search);
+const firstVisit = !query.get("c");
+const conversation_id =
+  query.get("c") || `demo-${crypto.getRandomValues(new Uint32Array(2)).join("")}`;
+const chat = document.querySelector("stepwire-conversation");
+const problem = document.getElementById("problem");
+const toEnd = followEnd(document.getElementById("transcript"));
+
+function setLanguage(lang) {
+  chat.lang = lang;
+  document.querySelector(`[name=lang][value=${lang}]`).checked = true;
+  history.replaceState(null, "", `?${new URLSearchParams({ c: conversation_id, lang })}`);
+  document.getElementById("second-tab").href = location.href;
+  document.getElementById("new-chat").search = `lang=${lang}`;
+}
+
+async function post(path, body) {
+  const response = await fetch(path, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify({ conversation_id, ...body }),
+  });
+  if (!response.ok) throw new Error(`${path} answered ${response.status}`);
+  return response.json();
+}
+
+const wire = new Stepwire({
+  token: async () => (await post("/demo/token")).token,
+  transport: "sse",
+  fetch: cuttableFetch,
+  onFrame: showFrame,
+  onReport: showReport,
+  report: true,
+});
+const feed = wire.conversation(conversation_id);
+
+/** Resolves whether the backend took the question. */
+async function ask(input, scenario, request = feed.request(input)) {
+  problem.textContent = "";
+  try {
+    await post("/demo/chat", { ...request, input, scenario, lang: chat.lang });
+    return true;
+  } catch {
+    problem.textContent = "The question was not sent. Is the demo still running?";
+    return false;
+  }
+}
+
+/** A scripted question plays its own scenario again, and any other gets the usual answer. */
+function scenarioOf(input) {
+  const scripted = Object.values(questions).flatMap(Object.entries);
+  return scripted.find(([, question]) => question === input)?.[0] ?? "answer";
+}
+
+function play(scenario) {
+  toEnd();
+  ask(questions[chat.lang][scenario], scenario);
+}
+
+for (const button of document.querySelectorAll("[data-scenario]")) {
+  button.addEventListener("click", () => play(button.dataset.scenario));
+}
+
+document.getElementById("ask").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const field = event.target.elements.input;
+  const input = field.value.trim();
+  toEnd();
+  if (input && (await ask(input, scenarioOf(input))) && field.value.trim() === input)
+    field.value = "";
+});
+
+chat.addEventListener("stepwire-regenerate", ({ detail: { input, request_id, regenerates } }) => {
+  ask(input, scenarioOf(input), { request_id, regenerates });
+});
+
+document.querySelector(".languages").addEventListener("change", ({ target }) => {
+  setLanguage(target.value);
+});
+
+document.getElementById("origin").textContent = location.origin;
+setLanguage(/^nl/i.test(query.get("lang") ?? navigator.language) ? "nl" : "en");
+onRestore(() => wire.reconnect());
+feed.subscribe(showConnection);
+chat.client = wire;
+chat.setAttribute("conversation-id", conversation_id);
+if (firstVisit) play("answer");

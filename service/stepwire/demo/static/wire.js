@@ -1,0 +1,84 @@
+/** The panel beside the chat: the frames as they arrive, and the switch that cuts them off. */
+
+import { followEnd } from "./scroll.js";
+
+const MAX_ROWS = 300;
+const byId = (id) => document.getElementById(id);
+const [list, cut] = [byId("frames"), byId("cut")];
+const counts = { count: 0, reconnects: 0 };
+let line = new AbortController();
+
+followEnd(list.parentElement);
+
+/** The client's `fetch`. While the switch is on it fails as on a dead network, mid-stream too. */
+export async function cuttableFetch(url, init) {
+  if (cut.checked) throw new TypeError("The connection is cut.");
+  return fetch(url, { ...init, signal: AbortSignal.any([line.signal, init.signal ?? []].flat()) });
+}
+
+export function onRestore(reconnect) {
+  cut.addEventListener("change", () => {
+    line.abort();
+    line = new AbortController();
+    if (!cut.checked) reconnect();
+  });
+}
+
+function describe(frame) {
+  switch (frame.type) {
+    case "snapshot":
+      return `${frame.state}, ${frame.text.length} characters`;
+    case "synced":
+      return "up to date";
+    case "text":
+    case "reasoning":
+      return JSON.stringify(frame.delta);
+    case "step":
+    case "action":
+      return `${frame.name} ${frame.status}`;
+    default:
+      return frame.name ?? frame.category ?? (frame.settled ? "settled" : "");
+  }
+}
+
+function addRow(...content) {
+  const row = document.createElement("li");
+  row.append(...content);
+  list.append(row);
+  if (list.childElementCount > MAX_ROWS) {
+    list.firstElementChild.remove();
+  }
+  return row;
+}
+
+function count(name) {
+  byId(name).textContent = ++counts[name];
+}
+
+export function showFrame(frame, verdict) {
+  const what = verdict === "applied" ? describe(frame) : `${verdict}: not applied`;
+  const cells = [frame.cursor ?? "", frame.type, what].map((textContent) =>
+    Object.assign(document.createElement("span"), { textContent }),
+  );
+  addRow(...cells).dataset.type = frame.type;
+  count("count");
+  if (frame.cursor) byId("cursor").textContent = frame.cursor;
+}
+
+export function showReport(report) {
+  if (report.type === "reconnect") count("reconnects");
+  if (report.type === "first_text") {
+    byId("first-text").textContent = `${(report.ms / 1000).toFixed(1)} s`;
+  }
+}
+
+export function showConnection({ connection }) {
+  const badge = byId("connection");
+  const before = badge.dataset.state;
+  if (connection === before) return;
+  badge.textContent = badge.dataset.state = connection;
+  if (connection !== "reconnecting" && (before !== "reconnecting" || connection !== "live")) return;
+  const row = addRow(connection === "live" ? "reconnected: catching up" : "connection lost");
+  row.className = "mark";
+  row.dataset.state = connection;
+}
