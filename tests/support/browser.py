@@ -50,7 +50,8 @@ def axe(page):
     # Evaluated, not added as a script, so that it also runs under a strict CSP.
     page.evaluate(installed("axe-core/axe.min.js").read_text())
     # In the middle of a fade, any text has too little contrast.
-    page.evaluate("""function finish(root = document) {
+    page.evaluate("""function finish(root) {
+        root ??= document;
         for (const animation of root.getAnimations()) animation.cancel();
         for (const { shadowRoot } of root.querySelectorAll("*")) shadowRoot && finish(shadowRoot);
     }""")
