@@ -147,7 +147,7 @@ export class Bubble {
     );
     const feedback = this.#feedback;
     this.#controls.draw([state, link, latest, words, this.#stop, feedback.state], () => {
-      if (state === "completed") return [...feedback.buttons(words, latest), feedback.form(words)];
+      if (state === "completed") return feedback.view(words, latest);
       if (isTerminal(message)) {
         const worthwhile = latest && (error?.retryable ?? true);
         return [worthwhile && button("retry", {}, icon("again"), words.retry)];
@@ -188,12 +188,12 @@ export class Bubble {
     const control = (event.target as Element).closest<HTMLElement>("button[data-key]");
     // A button in a slot is the application's.
     if (!control || !this.element.contains(control) || control.ariaDisabled === "true") return;
+    // The second click of a double click may land on what has moved into the first one's place.
+    if (event.detail > 1) return;
     const { message } = this;
     const { key, action = "" } = control.dataset;
     if (key === "stop") void this.#cancel();
     else if (key === "confirm" || key === "deny") void this.#actions.decide(message, action, key);
-    // The second click of a double click would land on what took the place of the first one's button.
-    else if (event.detail > 1) return;
     else if (key === "retry") this.host.again(message, "retry");
     else if (key === "thumb.up") this.#feedback.rate(message, "up");
     else if (key === "thumb.down") this.#feedback.rate(message, "down");

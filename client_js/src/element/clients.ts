@@ -1,13 +1,15 @@
 import { Stepwire } from "../core/client.js";
 import type { Options } from "../core/options.js";
+import { settingsChanged } from "./changes.js";
 
 let defaults: Options = {};
 let shared: { url: Options["url"]; token: Options["token"]; client: WeakRef<Stepwire> }[] = [];
 
-/** Options for the elements and hooks that are given no client. Call it before they are used. */
+/** Options for the elements and hooks that are given no client. */
 export function configure(options: Options): void {
   defaults = { ...defaults, ...options };
   shared = [];
+  settingsChanged();
 }
 
 /** Views with the same address and token share a client, and so its one WebSocket. */

@@ -4,6 +4,7 @@ import type { Options } from "../core/options.js";
 import { isTerminal } from "../core/reducer.js";
 import type { Snapshot } from "../core/types.js";
 import { type Host, notice, type Scene } from "./bubble.js";
+import { onSettingsChange } from "./changes.js";
 import { clientFor } from "./clients.js";
 import { h, Region } from "./dom.js";
 import type { Emit } from "./events.js";
@@ -116,10 +117,12 @@ export abstract class FeedElement extends Base {
       Reflect.deleteProperty(this, name);
       Reflect.set(this, name, value);
     }
+    onSettingsChange.add(this.#refollow);
     this.#refollow();
   }
 
   disconnectedCallback(): void {
+    onSettingsChange.delete(this.#refollow);
     this.#refollow();
   }
 
@@ -129,10 +132,10 @@ export abstract class FeedElement extends Base {
   }
 
   /** Later, so that several changes, or a move within the page, make one connection. */
-  #refollow(): void {
+  #refollow = (): void => {
     queueMicrotask(() => this.#follow());
     this.#redraw();
-  }
+  };
 
   #follow(): void {
     const id = this.isConnected ? this.getAttribute(this.idAttribute) : null;
@@ -205,11 +208,14 @@ export abstract class FeedElement extends Base {
   }
 
   get #language(): Language {
-    let from: Element | undefined = this;
-    for (; from; from = (from.getRootNode() as ShadowRoot).host) {
-      const lang = from.closest("[lang]")?.getAttribute("lang");
-      if (lang) return language(lang);
-    }
-    return language(navigator.language);
+    return language(nearestLang(this));
   }
+}
+
+function nearestLang(element: Element): string {
+  const root = element.getRootNode();
+  return (
+    element.closest("[lang]")?.getAttribute("lang") ||
+    (root instanceof ShadowRoot ? nearestLang(root.host) : navigator.language)
+  );
 }

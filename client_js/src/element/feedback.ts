@@ -18,34 +18,36 @@ export class FeedbackControls {
 
   constructor(private readonly host: Host) {}
 
-  buttons(words: Words, mayRegenerate: boolean): Child[] {
-    const { given, note } = this.state;
+  view(words: Words, mayRegenerate: boolean): Child[] {
+    const { given, commenting, note } = this.state;
     const thumb = (rating: "up" | "down") => {
       const name = words[rating];
       const pressed = given?.rating === rating;
       const attributes = { "aria-label": name, title: name, "aria-pressed": pressed };
       return button(`thumb.${rating}`, attributes, icon(rating));
     };
-    return [
-      thumb("up"),
-      thumb("down"),
+    const followUp = [
+      commenting && this.#form(words),
+      note && h("span.feedback-note", { "data-key": "note" }, words[note]),
       given?.rating === "down" &&
         mayRegenerate &&
         button("regenerate", {}, icon("again"), words.regenerate),
-      note && h("span.feedback-note", { "data-key": "note" }, words[note]),
+    ];
+    // On a line of its own, so that a thumb stays under the pointer that pressed it.
+    return [
+      thumb("up"),
+      thumb("down"),
+      followUp.some(Boolean) && h("div", { class: "follow-up" }, ...followUp),
     ];
   }
 
-  form(words: Words): Child {
+  #form(words: Words): Child {
     const field = { maxlength: MAX_COMMENT, autocomplete: "off", placeholder: words.comment };
-    return (
-      this.state.commenting &&
-      h(
-        "form.comment",
-        { "data-key": "comment" },
-        h("input.comment-field", { ...field, "aria-label": words.comment }),
-        button("send-comment", { type: "submit" }, words.sendComment),
-      )
+    return h(
+      "form.comment",
+      { "data-key": "comment" },
+      h("input.comment-field", { ...field, "aria-label": words.comment }),
+      button("send-comment", { type: "submit" }, words.sendComment),
     );
   }
 

@@ -1,6 +1,7 @@
 /** Every word that the elements show or say. An application extends them with `addLabels`. */
 
 import type { Step } from "../core/types.js";
+import { settingsChanged } from "./changes.js";
 import { en } from "./labels.en.js";
 import { nl } from "./labels.nl.js";
 
@@ -35,6 +36,7 @@ export function addLabels(lang: string, labels: LabelOverrides): void {
   const tag = lang.toLowerCase();
   added.set(tag, [...(added.get(tag) ?? []), labels]);
   resolved.clear();
+  settingsChanged();
 }
 
 /** The same object until labels are added. "nl-BE" builds on "nl"; an unknown language is English. */

@@ -42,7 +42,7 @@ p, ol, dl, dd { margin: 0; }
 }
 .icon-down { rotate: 180deg; }
 .icon-stop { fill: currentColor; scale: 0.85; }
-.icon-running { animation: turn 0.9s linear infinite; }
+:is([open], .action) .icon-running { animation: turn 0.9s linear infinite; }
 
 .content { display: flex; flex-direction: column; gap: 0.75em; line-height: 1.55; }
 .content, .notice { overflow-wrap: anywhere; }
@@ -194,11 +194,11 @@ dd { white-space: pre-wrap; }
   border-inline-start: 2px solid var(--line); white-space: pre-wrap;
 }
 
-.controls { display: flex; flex-wrap: wrap; align-items: center; gap: 0.3em; }
+.controls { display: flex; flex-wrap: wrap; justify-content: flex-end; gap: 0.3em; }
 /* Closed details and a few buttons share a line. */
-.details:not([open], [hidden]) + .controls:not(:has(.comment, .feedback-note, .regenerate)) {
-  align-self: flex-end; margin-top: -2.6em;
-}
+.details:not([open], [hidden]) + .controls { margin-top: -2.6em; pointer-events: none; }
+.controls > * { pointer-events: auto; }
+.follow-up { display: flex; flex: 1 0 100%; flex-wrap: wrap; align-items: center; gap: 0.4em; }
 .button {
   display: inline-flex; align-items: center; justify-content: center; gap: 0.4em;
   min-height: 2.25em; padding: 0.2em 0.85em; border: 1px solid var(--line); border-radius: 0.6em;
@@ -207,7 +207,6 @@ dd { white-space: pre-wrap; }
 }
 .button:hover { background: var(--soft); }
 .button[aria-disabled="true"] { opacity: 0.65; cursor: progress; }
-.stop, .retry { margin-inline-start: auto; }
 .action .button { padding-inline: 1.1em; font-size: 0.95em; }
 .button.confirm { border-color: var(--accent); background: var(--accent); color: var(--on-accent); }
 .button.confirm:hover { background: color-mix(in srgb, var(--accent) 85%, var(--fg)); }
@@ -217,11 +216,11 @@ dd { white-space: pre-wrap; }
   background: color-mix(in srgb, var(--accent) 12%, var(--bg)); color: var(--accent);
 }
 .thumb[aria-pressed="true"] .icon { fill: color-mix(in srgb, currentColor 35%, transparent); }
-.feedback-note { margin-inline-start: 0.4em; color: var(--muted); font-size: 0.85em; }
-.comment { display: flex; flex: 1 0 100%; gap: 0.4em; margin-top: 0.2em; }
+.feedback-note { flex: 1 1 10em; color: var(--muted); font-size: 0.85em; }
+.comment { display: flex; flex: 1 1 16em; min-width: 0; gap: 0.4em; }
 .comment .button { flex: none; }
 .comment-field {
-  flex: 1; min-width: 0; padding: 0.3em 0.7em; border: 1px solid var(--muted); border-radius: 0.6em;
+  flex: 1; width: 0; padding: 0.3em 0.7em; border: 1px solid var(--muted); border-radius: 0.6em;
   background: var(--bg); color: var(--fg); font: inherit; font-size: 0.875em;
 }
 .comment-field::placeholder { color: var(--muted); }
@@ -234,7 +233,7 @@ dd { white-space: pre-wrap; }
 @keyframes arrive { from { translate: 0 0.3em; opacity: 0; } }
 @media (max-width: 24em) {
   .bubble { padding-inline: 0.75em; }
-  .details + .controls { margin-top: -0.4em !important; }
+  .details + .controls:has(.retry) { margin-top: -0.4em !important; }
 }
 @media (prefers-reduced-motion: reduce) {
   *, ::before, ::after { animation: none !important; transition: none !important; }
