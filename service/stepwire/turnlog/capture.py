@@ -5,7 +5,7 @@ from typing import Any
 
 from stepwire.protocol.record import Record
 
-_CONTENT = ("error_message", "args", "result", "query", "documents")
+_CONTENT = frozenset({"error_message", "args", "result", "query", "documents"})
 
 Fields = dict[str, Any]
 
@@ -25,12 +25,14 @@ def without_content(record: Record, stored: Record | None = None) -> Record:
 
 def has_content(record: Record) -> bool:
     every = (record.failure_private, *record.private.values())
-    return any(_stripped(fields, {}) != fields for fields in every)
+    return any(
+        _stripped(fields, {}) != fields for fields in every if not _CONTENT.isdisjoint(fields)
+    )
 
 
 def _stripped(fields: Fields, kept: Fields) -> Fields:
     stripped = {key: value for key, value in fields.items() if key not in _CONTENT}
-    stripped |= {key: kept[key] for key in _CONTENT if key in kept}
+    stripped |= {key: value for key, value in kept.items() if key in _CONTENT}
     references = _references(fields)
     if references is not None and references != _references(kept):
         stripped["documents"] = references

@@ -8,7 +8,7 @@ from typing import Any
 
 import asyncpg  # type: ignore[import-untyped]
 import structlog
-from sqlalchemy import Table, event, exc, func, select
+from sqlalchemy import Executable, Table, event, exc, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
@@ -34,6 +34,7 @@ class Database:
         self.is_sqlite = engines.is_sqlite(url)
         self._reader = engines.reader(url)
         self._writer = engines.writer(url)
+        self._upserts: dict[Table, Executable] = {}
         self._migrated = False
         self._healthy = True
         # Writers queue here, so that only one of a process waits for the database's own lock.
@@ -78,6 +79,19 @@ class Database:
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that takes ON CONFLICT."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+
+    def upsert(self, table: Table, *summed: str) -> Executable:
+        """An INSERT that replaces the row with its key, or else adds to its `summed` columns."""
+        # Building one takes longer than running it.
+        if table not in self._upserts:
+            insert = self.insert(table)
+            values = {name: table.c[name] + insert.excluded[name] for name in summed} or {
+                c.name: insert.excluded[c.name] for c in table.c if not c.primary_key
+            }
+            self._upserts[table] = insert.on_conflict_do_update(
+                index_elements=table.primary_key, set_=values
+            )
+        return self._upserts[table]
 
     async def scrub(self) -> None:
         """After an erasure: SQLite's write-ahead log still holds the old pages."""

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any
 
 from pydantic import Field, StrictBool
-from sqlalchemy import insert, select, update
+from sqlalchemy import bindparam, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from stepwire.protocol.errors import Refusal
@@ -14,6 +14,8 @@ from stepwire.turnlog import audit
 from stepwire.turnlog.log import TurnLog
 from stepwire.turnlog.readers import Reader
 from stepwire.turnlog.tables import organizations
+
+_OF_ORGS = select(organizations).where(organizations.c.org.in_(bindparam("orgs")))
 
 Days = Annotated[Count, Field(ge=1, le=36_500)]
 
@@ -39,7 +41,7 @@ class OrganizationChange(Input):
 
 async def enrol(connection: AsyncConnection, orgs: Collection[str]) -> dict[str, Organization]:
     """Inside `write_turns`. The sweeper knows of an organisation only by its row."""
-    rows = await connection.execute(select(organizations).where(organizations.c.org.in_(orgs)))
+    rows = await connection.execute(_OF_ORGS, {"orgs": list(orgs)})
     known = {row.org: _organization(row) for row in rows}
     for org in set(orgs) - known.keys():
         known[org] = Organization(org)

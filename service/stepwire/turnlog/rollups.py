@@ -75,11 +75,9 @@ async def add(
 ) -> None:
     if not rows:
         return
-    table, key = rollup.table, list(rollup.table.primary_key)
-    insert = database.insert(table)
-    summed = {name: table.c[name] + insert.excluded[name] for name in rollup.sums}
-    await connection.execute(insert.on_conflict_do_update(index_elements=key, set_=summed), rows)
+    table = rollup.table
+    await connection.execute(database.upsert(table, *rollup.sums), rows)
     # A group's name, such as an intent, must go with the last turn that had it (P4).
     if shrunk := [row for row in rows if row["turns"] < 0]:
-        by_key = [column == bindparam(column.name) for column in key]
+        by_key = [column == bindparam(column.name) for column in table.primary_key]
         await connection.execute(delete(table).where(*by_key, table.c.turns == 0), shrunk)

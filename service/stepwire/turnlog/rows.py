@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
+from functools import cache
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import Executable, RowMapping, Table, bindparam, delete, insert, select
+from sqlalchemy import Executable, RowMapping, TableClause, bindparam, delete, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from stepwire.protocol.reducer import TERMINAL
@@ -76,50 +77,51 @@ def _tag_keys(turns: list[Turn]) -> set[tuple[int, int]]:
 
 async def save(database: Database, connection: AsyncConnection, changes: Sequence[Change]) -> None:
     """Bring every table in line, inside `write_turns`, with what `load` gave there."""
-
-    async def each(statement: Executable, rows: list[dict[str, Any]]) -> None:
-        if rows:
-            await connection.execute(statement, rows)
-
-    def upsert(table: Table) -> Executable:
-        statement = database.insert(table)
-        values = {c.name: statement.excluded[c.name] for c in table.c if not c.primary_key}
-        return statement.on_conflict_do_update(index_elements=table.primary_key, set_=values)
-
     before = [old for old, _ in changes if old]
     after = sorted((new for _, new in changes if new), key=lambda turn: turn.id)
-
     vacated = [{"id": old.id} for old, new in changes if old and not (new and new.id == old.id)]
-    await each(delete(turns).where(turns.c.id == bindparam("id")), vacated)
-    await each(delete(details).where(details.c.turn_id == bindparam("id")), vacated)
-    gone = [{"id": old.record.message_id} for old, new in changes if old and not new]
-    for table in (documents, feedback):
-        await each(delete(table).where(table.c.message_id == bindparam("id")), gone)
-    await each(upsert(turns), [turn.row for turn in after])
-    await each(upsert(details), [details_row(turn) for turn in after])
-
+    gone = [{"message_id": old.record.message_id} for old, new in changes if old and not new]
     old_tags, new_tags = _tag_keys(before), _tag_keys(after)
-    for statement, pairs in (
-        (
-            delete(tags).filter_by(tag=bindparam("tag"), turn_id=bindparam("turn_id")),
-            old_tags - new_tags,
-        ),
-        (insert(tags), new_tags - old_tags),
-    ):
-        await each(statement, [{"tag": tag, "turn_id": turn_id} for tag, turn_id in sorted(pairs)])
-
     reworded = [(old, new) for old, new in changes if _searchable(old) != _searchable(new)]
-    await each(
-        delete(search_index).where(search_index.c.rowid == bindparam("id")),
-        [{"id": old.id} for old, _ in reworded if old and _searchable(old)],
-    )
     entries = []
     for _, new in reworded:
         if new and _searchable(new):
             entries.append(search_row(new))
+            # Streams share this event loop, and must not wait for a whole batch.
             await asyncio.sleep(0)
-    # FTS5 writes a segment each time that the ids stop rising.
-    await each(insert(search_index), sorted(entries, key=lambda entry: entry["rowid"]))
 
+    writes: list[tuple[Executable, list[dict[str, Any]]]] = [
+        (_delete(turns, "id"), vacated),
+        (_delete(details, "turn_id"), [{"turn_id": each["id"]} for each in vacated]),
+        (_delete(documents, "message_id"), gone),
+        (_delete(feedback, "message_id"), gone),
+        (database.upsert(turns), [turn.row for turn in after]),
+        (database.upsert(details), [details_row(turn) for turn in after]),
+        (_delete(tags, "tag", "turn_id"), _tag_rows(old_tags - new_tags)),
+        (_insert(tags), _tag_rows(new_tags - old_tags)),
+        (
+            _delete(search_index, "rowid"),
+            [{"rowid": old.id} for old, _ in reworded if old and _searchable(old)],
+        ),
+        # FTS5 writes a segment each time that the ids stop rising.
+        (_insert(search_index), sorted(entries, key=lambda entry: entry["rowid"])),
+    ]
+    for statement, values in writes:
+        if values:
+            await connection.execute(statement, values)
     for rollup in (rollups.USAGE, rollups.FEEDBACK):
         await rollups.add(database, connection, rollup, rollups.differences(rollup, before, after))
+
+
+def _tag_rows(pairs: set[tuple[int, int]]) -> list[dict[str, Any]]:
+    return [{"tag": tag, "turn_id": turn_id} for tag, turn_id in sorted(pairs)]
+
+
+@cache
+def _insert(table: TableClause) -> Executable:
+    return insert(table)
+
+
+@cache
+def _delete(table: TableClause, *key: str) -> Executable:
+    return delete(table).where(*(table.c[name] == bindparam(name) for name in key))

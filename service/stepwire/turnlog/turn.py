@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -41,6 +41,9 @@ class Placing:
     trace_bytes: int = 0
 
 
+_PLACING_FIELDS = [field.name for field in fields(Placing)]
+
+
 @dataclass(frozen=True, slots=True)
 class Turn:
     record: Record
@@ -58,7 +61,7 @@ class Turn:
 
     @property
     def placing(self) -> Placing:
-        return Placing(**{field.name: self.row[field.name] for field in fields(Placing)})
+        return Placing(**{name: self.row[name] for name in _PLACING_FIELDS})
 
     def revised(self, weak_score: float, record: Record | None = None, **placing: int) -> "Turn":
         return derive(record or self.record, replace(self.placing, **placing), weak_score)
@@ -97,7 +100,7 @@ def derive(record: Record, placing: Placing, weak_score: float) -> Turn:
     record_json = to_json({name: getattr(record, name) for name in _RECORD_FIELDS})
     failed_steps = sum(step["status"] == "error" for step in steps)
     row: dict[str, Any] = {
-        **asdict(placing),
+        **{name: getattr(placing, name) for name in _PLACING_FIELDS},
         "message_id": record.message_id,
         "org": record.org,
         "conversation_id": snapshot["conversation_id"],
