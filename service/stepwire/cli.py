@@ -7,7 +7,7 @@ import threading
 import webbrowser
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import click
 
@@ -83,6 +83,45 @@ def watch(conversation: str, url: str, api_key: str | None) -> None:
     from stepwire.watch import watch_conversation
 
     watch_conversation(url, api_key, conversation)
+
+
+@main.command()
+@config_option
+def migrate(config: Path | None) -> None:
+    """Bring the turn log's database up to this release."""
+    settings = load_settings(config)
+    import asyncio
+
+    from stepwire.turnlog import commands
+
+    changed = asyncio.run(commands.migrate(settings))
+    click.echo("The database is migrated." if changed else "The database was up to date.")
+
+
+@main.command()
+@config_option
+@click.option("--org", help="Needed if the log has more than one organisation.")
+@click.option("--since", metavar="TIME", help="RFC 3339, or Unix milliseconds.")
+@click.option("--until", metavar="TIME")
+@click.option("--user-id", help="Only this person's turns.")
+@click.option("--conversation-id", help="Only this conversation's turns.")
+@click.option("--documents", is_flag=True, help="With the document of each call.")
+@click.option("--output", "-o", type=click.File("wb", lazy=True), default="-", metavar="FILE")
+def export(
+    config: Path | None, org: str | None, documents: bool, output: BinaryIO, **filters: Any
+) -> None:
+    """Write an organisation's turns as JSON Lines, newest first."""
+    settings = load_settings(config)
+    import asyncio
+
+    from stepwire.logs import configure_logs
+    from stepwire.turnlog import commands
+
+    configure_logs(settings)
+    work = commands.write_export(settings, output, org, filters, with_documents=documents)
+    count = asyncio.run(work)
+    output.flush()
+    click.echo(f"Turns exported: {count:,}", err=True)
 
 
 @main.group()

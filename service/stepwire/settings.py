@@ -11,6 +11,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    FiniteFloat,
     PositiveInt,
     SecretStr,
     ValidationError,
@@ -56,6 +57,7 @@ class Settings(BaseSettings, Limits):
     workers: PositiveInt = 1
     data_dir: Path = Path(".stepwire")
     redis_url: str | None = Field(default=None, repr=False)
+    database_url: str | None = Field(default=None, repr=False)
     keys: Annotated[list[Key], NoDecode] = []
     allowed_origins: Annotated[list[str] | None, NoDecode] = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
@@ -69,6 +71,12 @@ class Settings(BaseSettings, Limits):
     ping_interval: Seconds = 15
     viewer_queue_bytes: PositiveInt = MIB
     slow_viewer_timeout: Seconds = 30
+
+    auto_migrate: bool = True
+    capture: bool = False
+    group_reach: bool = False
+    weak_score: FiniteFloat = 0.5
+    audit_retention_days: PositiveInt = 365
 
     max_subscriptions: PositiveInt = 100
     max_unsettled: PositiveInt = 100_000
@@ -113,6 +121,20 @@ class Settings(BaseSettings, Limits):
         if scheme.lower() not in _REDIS_SCHEMES or not rest:
             raise ValueError(f"should begin with {', '.join(s + '://' for s in _REDIS_SCHEMES)}")
         return f"{scheme.lower()}://{rest}"
+
+    @field_validator("database_url")
+    @classmethod
+    def _is_a_database_url(cls, url: str | None) -> str | None:
+        """A driver's name, as SQLAlchemy has people write it, is dropped."""
+        if not url:
+            return None
+        scheme, _, rest = url.partition("://")
+        kind = scheme.lower().partition("+")[0]
+        if kind == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
+            return f"sqlite://{rest}"
+        if kind not in ("postgresql", "postgres") or not rest:
+            raise ValueError("should be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
+        return f"postgresql://{rest}"
 
     @model_validator(mode="after")
     def _open_mode_stays_on_this_machine(self) -> Self:

@@ -64,7 +64,7 @@ async def list_audit(
     reader.require_admin("read the audit")
     low, high = filters.id_range()
     (below,) = numbers_of(cursor, high)
-    equal = filters.model_dump(exclude_none=True, exclude={"since", "until"})
+    equal = filters.model_dump(exclude_none=True, include={"event", "reader", "subject"})
     query = (
         select(audit_events)
         .filter_by(org=reader.org, **equal)

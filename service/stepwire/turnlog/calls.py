@@ -1,6 +1,8 @@
 """A turn's calls: its model steps, each with the tools that it asked for (T1, L3). No content."""
 
-from typing import Any, TypedDict
+from typing import Any
+
+from typing_extensions import TypedDict
 
 from stepwire.turnlog import keys, loose, prices
 from stepwire.turnlog.steps import LoggedStep

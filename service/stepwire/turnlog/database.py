@@ -47,6 +47,11 @@ class Database:
         await self._reader.dispose()
         await self._writer.dispose()
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether it was migrated and answered, when it was last used."""
+        return self._migrated
+
     async def require_ready(self) -> None:
         """Free while the last statement went well."""
         if not self._migrated:
@@ -112,7 +117,7 @@ class Database:
             raise self._unavailable("does not answer", cause=cause_of(error)) from None
         if not self._healthy:
             self._healthy = True
-            logger.info("the database answers again")
+            logger.info("The database answers again")
 
     async def _require_migrated(self, connection: AsyncConnection) -> None:
         if not await connection.run_sync(schema.is_current):
@@ -122,7 +127,7 @@ class Database:
     def _unavailable(self, state: str, **detail: str) -> Refusal:
         if self._healthy:
             self._healthy = False
-            logger.warning(f"the database {state}", **detail)
+            logger.warning(f"The database {state}", **detail)
         return Refusal("unavailable", f"The turn log's database {state}. Try again later.")
 
 

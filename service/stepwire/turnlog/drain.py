@@ -24,8 +24,6 @@ class Drained:
 
 async def drain(log: TurnLog, outbox: Outbox) -> Drained:
     """One batch. Raises Refusal("unavailable") while Redis or the database is."""
-    # Records that were taken only to fail would be held back for their whole lease.
-    await log.database.require_ready()
     records = await outbox.take(BATCH)
     stored = await _store_what_fits(log, records) if records else []
     if stored:
@@ -46,6 +44,6 @@ async def _store_what_fits(log: TurnLog, records: Sequence[Record]) -> list[Reco
             return first + await _store_what_fits(log, records[half:])
         # It stays in the outbox, so it is tried again, and a later release may be able to store it.
         cause = error.code if isinstance(error, Refusal) else type(error).__name__
-        logger.error("a turn cannot be stored", message_id=records[0].message_id, cause=cause)
+        logger.error("A turn cannot be stored", message_id=records[0].message_id, cause=cause)
         return []
     return list(records)

@@ -2,12 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from stepwire.protocol.record import Record
 from stepwire.turnlog import audit, feedback, rows, scan, store, tables
 from stepwire.turnlog.batches import BATCH, in_batches
+from stepwire.turnlog.clock import now_ms
 from stepwire.turnlog.log import TurnLog
 from stepwire.turnlog.readers import Reader
 from stepwire.turnlog.turn import Turn
@@ -44,22 +45,31 @@ async def erase(
     async def bury(connection: AsyncConnection, turns: dict[str, Turn]) -> None:
         await store.bury(log, connection, [turn.record for turn in turns.values()], turns)
 
-    live = await _erase_in_redis(log, erase_live)
+    started = now_ms()
+    live = await _erase_in_redis(log, erase_live, started)
     count = await in_batches(log, org, selection, bury)
     # A late write may meanwhile have brought a turn back into Redis from the log.
-    live |= await _erase_in_redis(log, erase_live)
+    await _erase_in_redis(log, erase_live, started)
     if user_id is not None:
         await _erase_feedback_by(log, org, user_id)
     await log.database.scrub()
-    return count + len(live)
+    return count + live
 
 
-async def _erase_in_redis(log: TurnLog, erase_live: EraseLive) -> set[str]:
-    records = await erase_live()
+async def _erase_in_redis(log: TurnLog, erase_live: EraseLive, started: int) -> int:
+    """Gives the number that had not been erased before `started`."""
+    records, count = await erase_live(), 0
     # A drain may hold a copy from before, and only the tombstone stops it from storing that.
     for start in range(0, len(records), BATCH):
-        await store.store(log, records[start : start + BATCH])
-    return {record.message_id for record in records}
+        batch = records[start : start + BATCH]
+        await store.store(log, batch)
+        new = select(func.count()).where(
+            tables.tombstones.c.message_id.in_([record.message_id for record in batch]),
+            tables.tombstones.c.erased_at >= started,
+        )
+        async with log.database.read() as connection:
+            count += await connection.scalar(new) or 0
+    return count
 
 
 async def _erase_feedback_by(log: TurnLog, org: str, user_id: str) -> None:

@@ -46,13 +46,16 @@ async def of_turns(
 
 
 async def get_feedback(
-    log: TurnLog, org: str, message_id: str, user_id: str | None
+    log: TurnLog, org: str, message_id: str, user_id: str | None, key_name: str | None = None
 ) -> dict[str, Any]:
-    """Here and below, a `user_id` of None is the turn's own person, and "" is an unknown one."""
+    """Here and below, a `user_id` of None is the turn's own person.
+
+    With `key_name`, only if that key was the first to write to the message (P1).
+    """
     async with log.database.read() as connection:
-        _, key = await _rated(connection, org, message_id, user_id)
+        turn, key = await _rated(connection, org, message_id, user_id)
         row = (await connection.execute(select(feedback).filter_by(**key))).mappings().first()
-    if row is None:
+    if row is None or key_name not in (None, turn.row["key_name"]):
         raise not_found("feedback")
     return _view(row)
 
@@ -100,5 +103,5 @@ async def _rated(
     turn = (await rows.load(connection, [message_id])).get(message_id)
     if turn is None or turn.record.org != org:
         raise not_found("message")
-    person = turn.row["user_id"] or "" if user_id is None else user_id
+    person = user_id or turn.row["user_id"] or ""
     return turn, {"message_id": message_id, "user_id": person}

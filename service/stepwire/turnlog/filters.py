@@ -1,8 +1,9 @@
 """What a list of turns can be narrowed by (L4), and the tags that find such turns."""
 
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from stepwire.protocol.reducer import State, StepStatus
 from stepwire.protocol.values import AnyCase, Id, Input, Instant, problem
@@ -10,10 +11,18 @@ from stepwire.turnlog import keys
 from stepwire.turnlog.causes import FLAGS, CauseName
 from stepwire.turnlog.turn import FACETS
 
+_LOST_PLUS = re.compile(r"(:[0-9.]{2,12}) ([0-9]{2}:?[0-9]{2})$")
+
 
 class Period(Input):
     since: Instant | None = Field(None, description="Created at this time or later.")
     until: Instant | None = Field(None, description="Created before this time.")
+
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _keep_the_plus(cls, given: Any) -> Any:
+        """An offset's + that was typed into a URL arrives as a space."""
+        return _LOST_PLUS.sub(r"\1+\2", given) if isinstance(given, str) else given
 
     def id_range(self) -> tuple[int, int]:
         """Of turn ids: from the first, up to but not including the second."""

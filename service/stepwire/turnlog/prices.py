@@ -12,7 +12,7 @@ _LAST_SECOND = 253_402_000_000
 
 
 def load() -> None:
-    """The library reads its table on first use, for half a second: do that off the event loop."""
+    """The library reads its table on first use, which would stall the streams."""
     _known("gpt-4o", None)
 
 

@@ -141,4 +141,4 @@ def _announce(log: TurnLog, turn: Turn) -> None:
             listener(turn)
         except Exception as error:
             # The turn is stored. Were this raised, the turns after it would never be announced.
-            logger.error("a listener for settled turns failed", cause=type(error).__name__)
+            logger.error("A listener for settled turns failed", cause=type(error).__name__)

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import blake2b
-from typing import TypedDict
+
+from typing_extensions import TypedDict
 
 # Scripts that are written without spaces: Thai, Lao, kana and Han.
 _UNSPACED = "\u0e00-\u0eff\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f"
