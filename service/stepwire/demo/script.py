@@ -73,7 +73,7 @@ SCRIPTS: dict[Language, Script] = {
         ),
         no_answer="I found nothing about that in the library's pages. The desk can tell you more.",
         cut_short="Let me explain how that works. A loan runs for three weeks, and after that ",
-        provider_error="The language model is overloaded. Try again in a moment.",
+        provider_error="The provider is overloaded.",
         offer="I have written an e-mail to the desk. It is sent **only if you confirm** it.",
         email_label="Send this e-mail to the desk",
         email={
@@ -119,7 +119,7 @@ SCRIPTS: dict[Language, Script] = {
         ),
         no_answer="Daarover vond ik niets op de site van de bibliotheek. De balie weet meer.",
         cut_short="Ik leg uit hoe dat werkt. Je leent een boek voor drie weken, en daarna ",
-        provider_error="Het taalmodel is overbelast. Probeer het zo nog eens.",
+        provider_error="De aanbieder is overbelast.",
         offer="Ik heb een e-mail aan de balie opgesteld. Die gaat **pas weg als jij bevestigt**.",
         email_label="Deze e-mail naar de balie sturen",
         email={
