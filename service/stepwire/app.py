@@ -14,12 +14,15 @@ from stepwire.api.front import Front
 from stepwire.api.health import HealthRoutes
 from stepwire.api.openapi import OpenApiRoutes
 from stepwire.api.publish import PublishRoutes
-from stepwire.api.routing import Handler, endpoints
+from stepwire.api.routing import endpoints
 from stepwire.api.seats import Seats
 from stepwire.api.sse import ping_streams
 from stepwire.api.streams import StreamRoutes
 from stepwire.api.tokens import TokenRoutes
 from stepwire.api.websocket import WebSocketDoor
+from stepwire.compat.streams import TranslatedRoutes
+from stepwire.compat.supabase.routes import BroadcastRoutes
+from stepwire.compat.supabase.websocket import RealtimeDoor
 from stepwire.demo import page
 from stepwire.demo.routes import DemoRoutes
 from stepwire.live.service import Live
@@ -55,11 +58,13 @@ async def running(launch: Launch) -> AsyncIterator[App]:
         browsers = ClientRoutes()
         live.tasks.every(REPORT_WINDOW, browsers.start_window)
 
-        formats: dict[str, Handler] = {}
+        translated = TranslatedRoutes(live, seats, settings)
         openapi = OpenApiRoutes()
         owners: list[object] = [
             PublishRoutes(live),
-            StreamRoutes(live, seats, settings.ping_interval, formats),
+            StreamRoutes(live, seats, settings.ping_interval, translated.formats),
+            translated,
+            BroadcastRoutes(live.relays, access),
             ActionRoutes(live.actions),
             TokenRoutes(access),
             browsers,
@@ -68,6 +73,7 @@ async def running(launch: Launch) -> AsyncIterator[App]:
         ]
         others: list[BaseRoute] = [
             WebSocketRoute("/v1/ws", WebSocketDoor(live, access, seats, settings)),
+            WebSocketRoute("/realtime/v1/websocket", RealtimeDoor(live, access, seats, settings)),
         ]
 
         if launch.demo:

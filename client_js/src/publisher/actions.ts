@@ -72,7 +72,7 @@ export class ProposedAction {
     }
     if (!valid) {
       // Or the card would say "confirmed" until it expired.
-      await this.#post("deny", {});
+      await this.#post("deny", { reason: "invalid" });
       return { ...notRun("invalid"), error };
     }
 

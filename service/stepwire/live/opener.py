@@ -49,6 +49,12 @@ class Opener:
     async def recount(self) -> None:
         self._unsettled = (await read_totals(self._backend)).unsettled
 
+    def has_room(self, org: str) -> bool:
+        return self._unsettled[org] < self._max_unsettled
+
+    def count_created(self, org: str) -> None:
+        self._unsettled[org] += 1
+
     async def rulings(self, message_ids: Collection[str]) -> Mapping[str, Mapping[str, Ruling]]:
         """None if SQL is slow. That is safe, since every claim asks SQL again."""
         if self._grants and message_ids:
@@ -88,9 +94,9 @@ class Opener:
             return None
         if job.options is None:
             return "unavailable" if found.records is None else "not_found"
-        if job.request.get("op") != "cancel" and self._unsettled[org] >= self._max_unsettled:
+        if job.request.get("op") != "cancel" and not self.has_room(org):
             return "max_unsettled"
-        self._unsettled[org] += 1
+        self.count_created(org)
         head = encoding.present(creator=job.request.get("producer"))
         job.request["create"] = encoding.encode_options(job.options) | {"head": head}
         return None

@@ -14,6 +14,7 @@ from stepwire.live.opener import Opener
 from stepwire.live.outbox import RedisOutbox
 from stepwire.live.publisher import Publisher
 from stepwire.live.reader import Reader
+from stepwire.live.relay import Relays
 from stepwire.live.tasks import Tasks
 from stepwire.live.writer import Writer, results_of
 from stepwire.protocol import ids
@@ -37,6 +38,7 @@ class Live:
         self._opener = Opener(self.backend, archive, grants, settings.max_unsettled)
         self.writer = Writer(self.backend, self._opener, self.tasks)
         self.publisher = Publisher(self.writer, self._opener, grants, settings)
+        self.relays = Relays(self.writer, self._opener, self.publisher)
         self.actions = Actions(self.writer, grants)
         self.reader = Reader(self.backend, self.writer, archive)
         self.outbox = RedisOutbox(self.backend, self.reader)

@@ -109,9 +109,14 @@ def _tidy(value: Any, depth_left: int, limits: Limits, place: str) -> Any:
     return {k: _tidy(v, depth_left - 1, limits, f"{place}.{k[:40]}") for k, v in named}
 
 
+def tidy(value: Any, limits: Limits) -> Any:
+    """For a validator: free JSON, of any size, that can be stored and sent on."""
+    return _tidy(value, limits.max_nesting, limits, "")
+
+
 def _value(given: Any, info: ValidationInfo) -> Any:
     limits = limits_of(info)
-    value = _tidy(given, limits.max_nesting, limits, "")
+    value = tidy(given, limits)
     _check_size(len(to_json(value)), "max_value_bytes", limits.max_value_bytes)
     return value
 

@@ -1,0 +1,154 @@
+"""The routes that serve a message to the AI SDK and to AG-UI."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Iterator
+from typing import Any, Protocol
+
+from pydantic import Field
+from sse_starlette import EventSourceResponse, ServerSentEvent
+from sse_starlette.sse import SendTimeoutError
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from stepwire.api.call import Call, Query
+from stepwire.api.queues import MessageFeed
+from stepwire.api.routing import Handler, operation
+from stepwire.api.seats import Seats
+from stepwire.api.sse import STREAM_HEADERS
+from stepwire.api.streams import SSE
+from stepwire.api.takeover import take_over
+from stepwire.compat.ag_ui import AgUiTranslator, RunInput
+from stepwire.compat.ai_sdk import AiSdkTranslator
+from stepwire.compat.changes import Change, Changes, Ending
+from stepwire.live.frames import encode
+from stepwire.live.service import Live
+from stepwire.protocol import ids
+from stepwire.protocol.errors import Refusal
+from stepwire.protocol.reducer import TERMINAL
+from stepwire.settings import Settings
+
+# At shutdown, the time that a stream has to say so before sse-starlette ends it.
+_PARTING = 2.0
+
+
+class Translator(Protocol):
+    def translate(self, change: Change) -> Iterator[dict[str, Any]]: ...
+
+    def cut_short(self, why: Refusal) -> Iterator[dict[str, Any]]: ...
+
+
+class AiSdkQuery(Query):
+    sdk: int = Field(default=7, ge=6, description="The major version of the `ai` package.")
+
+
+class AgUiQuery(Query):
+    format: str = Field(pattern=r"^\s*[aA][gG]-[uU][iI]\s*$", examples=["ag-ui"])
+
+
+class TranslatedRoutes:
+    def __init__(self, live: Live, seats: Seats, settings: Settings) -> None:
+        self._live = live
+        self._seats = seats
+        self._settings = settings
+        self.formats: dict[str, Handler] = {"ai-sdk": self._as_ai_sdk, "ag-ui": self._as_ag_ui}
+
+    @operation(
+        "GET",
+        "/v1/ai-sdk/{conversation_id}/stream",
+        "viewer",
+        {200: SSE, 204: None},
+        query=AiSdkQuery,
+    )
+    async def resume_ai_sdk(self, call: Call) -> ASGIApp:
+        """The newest message that is not terminal, as an AI SDK stream. With none, 204."""
+        org, reader = call.caller.org, self._live.reader
+        scope, query = ids.scope(org, call.conversation_id()), call.query(AiSdkQuery)
+        for _, message_id in reversed(await reader.positions(scope, limit=0, unsettled=True)):
+            reading = await reader.read(org, message_id, None)
+            if reading and reading.record and reading.record.snapshot["state"] not in TERMINAL:
+                return await self._ai_sdk(call, message_id, query)
+        return Response(status_code=204)
+
+    @operation(
+        "POST",
+        "/v1/messages/{message_id}/stream",
+        "viewer",
+        {200: SSE},
+        body=RunInput,
+        body_optional=True,
+        query=AgUiQuery,
+    )
+    async def run_ag_ui(self, call: Call) -> ASGIApp:
+        """A message as an AG-UI run, for a client that posts its chat. It starts no agent."""
+        if call.parameters().get("format", "").strip().lower() != "ag-ui":
+            raise Refusal("invalid", "A stream takes POST only with format=ag-ui. Use GET.")
+        return await self._as_ag_ui(call, await call.body(RunInput, optional=True))
+
+    async def _as_ai_sdk(self, call: Call) -> ASGIApp:
+        return await self._ai_sdk(call, call.message_id(), call.query(AiSdkQuery))
+
+    async def _ai_sdk(self, call: Call, message_id: str, query: AiSdkQuery) -> ASGIApp:
+        feed = await self._feed(call, message_id, "ai_sdk")
+        body = _translated(feed, AiSdkTranslator(can_reset=query.sdk > 6), b"data: [DONE]\n\n")
+        return _Stream(feed, body, {"x-vercel-ai-ui-message-stream": "v1"}, self._settings)
+
+    async def _as_ag_ui(self, call: Call, posted: RunInput | None = None) -> ASGIApp:
+        feed = await self._feed(call, call.message_id(), "ag_ui")
+        body = _translated(feed, AgUiTranslator(posted or RunInput()), b"")
+        return _Stream(feed, body, {}, self._settings)
+
+    async def _feed(self, call: Call, message_id: str, transport: str) -> MessageFeed:
+        feed = MessageFeed(self._live.hub, self._seats, call.caller, message_id, transport)
+        return await feed.open()
+
+
+def _sse(events: Iterable[dict[str, Any]]) -> bytes:
+    return b"".join(b"data: %b\n\n" % encode(event) for event in events)
+
+
+async def _translated(feed: MessageFeed, to: Translator, last: bytes) -> AsyncIterator[bytes]:
+    changes = Changes()
+    try:
+        async for frame in feed:
+            news = list(changes.of(frame))
+            body = _sse(event for change in news for event in to.translate(change))
+            # These clients throw on anything after the ending, even if an action is still open.
+            if news and isinstance(news[-1], Ending):
+                yield body + last
+                return
+            if body:
+                yield body
+    except Refusal as why:
+        # They take a stream that just closes for a finished answer.
+        yield _sse(to.cut_short(why)) + last
+
+
+class _Stream(EventSourceResponse):
+    def __init__(
+        self,
+        feed: MessageFeed,
+        body: AsyncIterator[bytes],
+        headers: dict[str, str],
+        settings: Settings,
+    ) -> None:
+        # They also throw on CRLF, and on a ping that is an event.
+        super().__init__(
+            body,
+            headers=STREAM_HEADERS | headers,
+            sep="\n",
+            ping=settings.ping_interval,
+            ping_message_factory=lambda: ServerSentEvent(comment="ping", sep="\n"),
+            send_timeout=settings.slow_viewer_timeout,
+            shutdown_grace_period=_PARTING,
+        )
+        self._feed = feed
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        except* SendTimeoutError:
+            # R7. It reads nothing, so no error frame can reach it. A reset is no clean end either.
+            if transport := take_over(scope, asyncio.Protocol()):
+                transport.abort()
+        finally:
+            self._feed.close()

@@ -1,0 +1,1 @@
+"""Supabase Realtime, for Broadcast only. A topic is a conversation id."""

@@ -1,0 +1,103 @@
+"""What one joined channel hears: relays as they were sent, and other producers' steps."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+
+from stepwire.compat.supabase.broadcasts import STEP_ID_PREFIX, broadcast_json
+from stepwire.compat.supabase.endings import Ended, Endings, remember
+from stepwire.live.conversation import ConversationFollower
+from stepwire.live.frames import Frames, Notice
+from stepwire.live.hub import Hub
+from stepwire.live.relay import Relayed
+from stepwire.live.viewer import Viewer
+from stepwire.protocol import ids
+from stepwire.protocol.reducer import Frame
+
+# A step's original comes right behind it, unless pub/sub lost it.
+_ORIGINAL_PATIENCE = 1.0
+
+
+class Listener:
+    """A `Viewer` of the conversation for its steps, and a listener of the hub for its relays."""
+
+    place = None
+
+    def __init__(
+        self, hub: Hub, org: str, conversation_id: str, link: Viewer, *, hears_itself: bool
+    ) -> None:
+        self.sender = secrets.token_hex(6)
+        self.backlog = link.backlog
+        self.drop = link.drop
+        self._hub = hub
+        self._scope = ids.scope(org, conversation_id)
+        self._hears_itself = hears_itself
+        self._follower = ConversationFollower(hub, org, conversation_id)
+        self._endings = Endings()
+        self._synced = asyncio.Event()
+        self._deliver: Callable[[str], None] | None = None
+        self._created_before = -1
+        self._heard: dict[str, None] = {}
+        self._awaited: dict[str, asyncio.TimerHandle] = {}
+        hub.join(self._scope, self)
+
+    async def open(self, deliver: Callable[[str], None]) -> None:
+        """Nothing from before it returns is delivered: these front ends append what they get."""
+        unsettled = await self._follower.open(limit=0)
+        self._created_before = self._follower.place
+        self._follower.start(self, unsettled)
+        await self._synced.wait()
+        self._deliver = deliver
+
+    def close(self) -> None:
+        self._deliver = None
+        self._follower.close()
+        self._hub.leave(self._scope, self)
+        for timer in self._awaited.values():
+            timer.cancel()
+
+    def hear(self, notice: Notice) -> None:
+        if (relayed := Relayed.of(notice)) is None:
+            return
+        if timer := self._awaited.pop(relayed.step_id, None):
+            timer.cancel()
+        else:
+            remember(self._heard, relayed.step_id)
+        if self._deliver and (self._hears_itself or relayed.sender != self.sender):
+            self._deliver(relayed.json)
+
+    def check(self, standing: str) -> None:
+        """A relay is kept nowhere, so there is nothing to catch up on."""
+
+    def send(self, frames: Frames) -> None:
+        for frame in frames.parsed():
+            if frame["type"] == "synced":
+                self._synced.set()
+            elif not self._is_history(frame):
+                self._take(frame)
+
+    def lost(self, message_id: str) -> None:
+        self._take({"type": "failed", "message_id": message_id})
+
+    def _is_history(self, frame: Frame) -> bool:
+        """A message that had settled before the join is sent again if it is erased or amended."""
+        return (
+            frame["type"] == "snapshot"
+            and frame["settled"]
+            and frame["created_at"] <= self._created_before
+            and not self._endings.knows(frame["message_id"])
+        )
+
+    def _take(self, frame: Frame) -> None:
+        for ended in self._endings.of(frame):
+            if not ended.step_id.startswith(STEP_ID_PREFIX):
+                self._tell(ended)
+            elif self._deliver and ended.step_id not in self._heard:
+                # R6: without its original, the step as it was stored is better than a spinner.
+                later = asyncio.get_running_loop().call_later
+                self._awaited[ended.step_id] = later(_ORIGINAL_PATIENCE, self._tell, ended)
+
+    def _tell(self, ended: Ended) -> None:
+        self._awaited.pop(ended.step_id, None)
+        if self._deliver:
+            self._deliver(broadcast_json("step", ended.payload))

@@ -1,0 +1,73 @@
+"""The routes that a Supabase client calls when its URL is this service."""
+
+from typing import Any
+
+from starlette.responses import Response
+from typing_extensions import TypedDict
+
+from stepwire.api.access import Access, Caller
+from stepwire.api.call import Call, json_reply, refusal_reply
+from stepwire.api.routing import operation
+from stepwire.compat.supabase.broadcasts import Batch, binary_refusal, relay_of, relays_of_batch
+from stepwire.live.relay import Relays
+from stepwire.protocol.errors import Refusal
+
+
+def _refusal_reply(refusal: Refusal) -> Response:
+    """These clients show `error` as text. An object would read "[object Object]"."""
+    headers = refusal_reply(refusal).headers
+    kept = {name: value for name, value in headers.items() if not name.startswith("content-")}
+    return json_reply({"error": refusal.message, "code": refusal.code}, refusal.status, kept)
+
+
+class RealtimeError(TypedDict):
+    error: str
+    code: str
+
+
+_DOOR: dict[str, Any] = {
+    "audience": None,
+    "replies": {202: None} | dict.fromkeys((401, 403, 409, 413, 422, 429, 503), RealtimeError),
+    "headers": {"apikey": "An agent key, unless it is in Authorization."},
+    "refuse": _refusal_reply,
+}
+
+
+class BroadcastRoutes:
+    def __init__(self, relays: Relays, access: Access) -> None:
+        self._relays = relays
+        self._access = access
+
+    @operation("POST", "/realtime/v1/api/broadcast", body=Batch, **_DOOR)
+    async def broadcast_batch(self, call: Call) -> Response:
+        """Supabase Broadcast: several payloads, each with its topic and event."""
+        caller = self._agent(call)
+        relays = relays_of_batch(await call.json(), call.limits)
+        await self._relays.send(caller.org, caller.key.name, relays)
+        return Response(status_code=202)
+
+    @operation(
+        "POST",
+        "/realtime/v1/api/broadcast/{topic}/events/{event}",
+        body="application/json",
+        **_DOOR,
+    )
+    async def broadcast_one(self, call: Call) -> Response:
+        """Supabase Broadcast: one payload. With a `step` it is stored as well as relayed."""
+        caller = self._agent(call)
+        if (call.header(b"content-type") or "").lower().startswith("application/octet-stream"):
+            raise binary_refusal()
+        message = {"topic": call.path("topic"), "event": call.path("event")}
+        relay = relay_of(message | {"payload": await call.json()}, call.limits)
+        await self._relays.send(caller.org, caller.key.name, [relay])
+        return Response(status_code=202)
+
+    def _agent(self, call: Call) -> Caller:
+        if call.header(b"authorization"):
+            caller = call.identify(self._access)
+        else:
+            caller = self._access.identify(
+                call.header(b"apikey") or call.parameters().get("apikey")
+            )
+        caller.require("agent")
+        return caller

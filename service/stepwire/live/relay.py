@@ -1,0 +1,87 @@
+"""JSON for whoever listens to a conversation right now, sent in one atomic step with its event."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stepwire.live import encoding
+from stepwire.live.frames import Notice
+from stepwire.live.opener import Job, Opener
+from stepwire.live.publisher import Publisher
+from stepwire.live.writer import Writer
+from stepwire.protocol import ids
+from stepwire.protocol.errors import Refusal
+from stepwire.protocol.events import CompletedEvent, StepEvent
+
+
+@dataclass(frozen=True, slots=True)
+class Relay:
+    conversation_id: str
+    json: str
+    step: StepEvent | None = None
+    # With the step, as for `agent_done` in short form.
+    ending: CompletedEvent | None = None
+    # Without it, the step belongs to the conversation's open turn.
+    request_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Relayed:
+    json: str
+    sender: str
+    step_id: str
+
+    @classmethod
+    def of(cls, notice: Notice) -> "Relayed | None":
+        if notice.kind != "relay":
+            return None
+        return cls(notice.sse.decode(), sender=notice.cursor, step_id=notice.previous)
+
+
+class Relays:
+    def __init__(self, writer: Writer, opener: Opener, publisher: Publisher) -> None:
+        self._writer = writer
+        self._opener = opener
+        self._publisher = publisher
+
+    async def send(
+        self, org: str, key_name: str, relays: Sequence[Relay], sender: str = "-"
+    ) -> None:
+        """In order. One whose step is refused is not relayed, and the first refusal is raised."""
+        refusals = []
+        # One at a time: a named turn may have to be looked up, and the next must not overtake it.
+        for relay in relays:
+            job = self._job(org, key_name, relay, sender)
+            opener_counts = "create" not in job.request
+            [result] = await self._writer.run([job])
+            if result.get("created") and not opener_counts:
+                self._opener.count_created(org)
+            if "refused" in result:
+                refusals.append(self._publisher.receipt(job, result))
+        for refusal in refusals:
+            if isinstance(refusal, Refusal):
+                raise refusal
+
+    def _job(self, org: str, key_name: str, relay: Relay, sender: str) -> Job:
+        request_id = relay.request_id or f"turn_{secrets.token_hex(12)}"
+        message_id = ids.message_id(org, relay.conversation_id, request_id)
+        details = encoding.present(
+            json=relay.json,
+            sender=sender,
+            step=relay.step and relay.step.name,
+            step_id=relay.step and relay.step.id,
+            names_turn=relay.request_id is not None,
+        )
+        job = Job(message_id, {"id": message_id, "org": org, "relay": details})
+        if relay.step is None:
+            return job
+        event = encoding.encode_event(relay.step)
+        if relay.ending:
+            event["ending"] = encoding.encode_event(relay.ending)
+        job.request |= {"key_name": key_name, "events": [event]}
+        job.options = {"conversation_id": relay.conversation_id, "request_id": request_id}
+        if relay.request_id is None and self._opener.has_room(org):
+            # The turn log cannot know an id that was just made up. Asking it would only let the
+            # steps behind this one overtake it.
+            job.request["create"] = encoding.encode_options(job.options) | {"head": {}}
+        return job
