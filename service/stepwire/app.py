@@ -10,15 +10,18 @@ from starlette.routing import BaseRoute, WebSocketRoute
 from stepwire.api.access import Access
 from stepwire.api.actions import ActionRoutes
 from stepwire.api.client import REPORT_WINDOW, ClientRoutes
+from stepwire.api.feedback import FeedbackRoutes
 from stepwire.api.front import Front
 from stepwire.api.health import HealthRoutes
 from stepwire.api.openapi import OpenApiRoutes
+from stepwire.api.organization import OrganizationRoutes
 from stepwire.api.publish import PublishRoutes
 from stepwire.api.routing import endpoints
 from stepwire.api.seats import Seats
 from stepwire.api.sse import ping_streams
 from stepwire.api.streams import StreamRoutes
 from stepwire.api.tokens import TokenRoutes
+from stepwire.api.turns import TurnRoutes
 from stepwire.api.websocket import WebSocketDoor
 from stepwire.compat.streams import TranslatedRoutes
 from stepwire.compat.supabase.routes import BroadcastRoutes
@@ -27,6 +30,9 @@ from stepwire.demo import page
 from stepwire.demo.routes import DemoRoutes
 from stepwire.live.service import Live
 from stepwire.settings import Settings
+from stepwire.turnlog.archive import SqlArchive
+from stepwire.turnlog.grants import SqlGrants
+from stepwire.turnlog.keeper import Keeper, turn_log
 
 
 @dataclass(frozen=True)
@@ -50,8 +56,12 @@ class App:
 async def running(launch: Launch) -> AsyncIterator[App]:
     settings = launch.settings
     async with AsyncExitStack() as stack:
-        live = Live(launch.redis_url, settings, archive=None, grants=None)
+        log = await stack.enter_async_context(turn_log(settings))
+        live = Live(launch.redis_url, settings, SqlArchive(log.database), SqlGrants(log.database))
         await stack.enter_async_context(live.running())
+        # Listeners for settled turns (`log.on_settled`) must be in place before this runs.
+        keeper = Keeper(log, live.outbox, settings)
+        await stack.enter_async_context(keeper.running(live.tasks.every))
         access, seats = Access(settings), Seats(settings)
         live.tasks.every(settings.ping_interval, partial(ping_streams, seats))
         live.tasks.every(10, access.forget_rested)
@@ -67,6 +77,9 @@ async def running(launch: Launch) -> AsyncIterator[App]:
             BroadcastRoutes(live.relays, access),
             ActionRoutes(live.actions),
             TokenRoutes(access),
+            TurnRoutes(live, log),
+            FeedbackRoutes(live, log),
+            OrganizationRoutes(live, log),
             browsers,
             HealthRoutes(live.backend, seats),
             openapi,
