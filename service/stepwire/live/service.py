@@ -15,6 +15,7 @@ from stepwire.live.outbox import RedisOutbox
 from stepwire.live.publisher import Publisher
 from stepwire.live.reader import Reader
 from stepwire.live.relay import Relays
+from stepwire.live.spans import PendingSpans
 from stepwire.live.tasks import Tasks
 from stepwire.live.writer import Writer, results_of
 from stepwire.protocol import ids
@@ -42,6 +43,7 @@ class Live:
         self.actions = Actions(self.writer, grants)
         self.reader = Reader(self.backend, self.writer, archive)
         self.outbox = RedisOutbox(self.backend, self.reader)
+        self.spans = PendingSpans(self.backend, settings)
         self.hub = Hub(self.backend, self.reader, self.tasks, settings)
 
     @asynccontextmanager
@@ -64,6 +66,7 @@ class Live:
 
         They also go to the outbox, so their tombstones reach the turn log even if the caller fails.
         """
+        await self.spans.erase(org, user_id, conversation_id)
         if conversation_id is not None:
             found = {key for _, key in await self.reader.positions(ids.scope(org, conversation_id))}
         else:

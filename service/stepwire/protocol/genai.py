@@ -23,6 +23,7 @@ Role = Literal["agent", "wrapper", "model", "tool", "retrieval"]
 
 OPERATION = "gen_ai.operation.name"
 ERROR_TYPE = "error.type"
+# On every exported span, so that one that comes back is known.
 MESSAGE_ID = "stepwire.message_id"
 # The SpanProcessor puts these on a span that it reports, so that its export joins that message.
 ADDRESS = ("stepwire.conversation_id", "stepwire.request_id")
@@ -169,7 +170,6 @@ def message_span(record: Record) -> tuple[str, Attributes]:
         OPERATION: "invoke_agent",
         OPTIONS["agent"][0]: agent,
         OPTIONS["conversation_id"][0]: snapshot["conversation_id"],
-        MESSAGE_ID: snapshot["message_id"],
         "stepwire.state": snapshot["state"],
         ERROR_TYPE: snapshot["error"]["category"] if snapshot["error"] else None,
     }

@@ -9,6 +9,8 @@ from typing import Any
 
 # In `private`, this marks a step that was made from a span.
 SPAN_ID = "span_id"
+# And this one a model span that had joined before the model span around it came.
+INSIDE = "inside_span_id"
 
 # A step of a snapshot, with its `private` fields beside the others.
 LoggedStep = Mapping[str, Any]
@@ -19,9 +21,10 @@ _USAGE = ("input_tokens", "output_tokens", "cached_input_tokens", "cost_usd")
 
 def count_once(steps: Sequence[LoggedStep]) -> list[Any]:
     """The steps without those of spans that have a twin, which gets the fields that it lacks."""
+    steps = [step for step in steps if INSIDE not in step["private"]]
     twin_of = twins(steps)
     if not twin_of:
-        return list(steps)
+        return steps
     spans_of = defaultdict(list)
     for step in steps:
         spans_of[twin_of.get(step["id"])].append(step)

@@ -134,6 +134,8 @@ end
 
 local function introduce(m, job)
   if m.is_new then
+    -- A turn that is made of spans began before it came.
+    m.head.created_at = m.head.created_at or (job.created_at and math.min(job.created_at, now))
     create(m, job.create)
   elseif job.options then
     set_options(m, job.options)

@@ -1,0 +1,1 @@
+"""OpenTelemetry, out and in. The mapping itself is stepwire.protocol.genai."""
