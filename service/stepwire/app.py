@@ -1,7 +1,8 @@
 """Wires the parts together. No other module knows them all."""
 
+import os
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,9 +16,11 @@ from stepwire.api.front import Front
 from stepwire.api.health import HealthRoutes
 from stepwire.api.openapi import OpenApiRoutes
 from stepwire.api.organization import OrganizationRoutes
+from stepwire.api.otlp import OtlpRoutes
 from stepwire.api.publish import PublishRoutes
 from stepwire.api.routing import endpoints
 from stepwire.api.seats import Seats
+from stepwire.api.span_turns import SpanTurns
 from stepwire.api.sse import ping_streams
 from stepwire.api.streams import StreamRoutes
 from stepwire.api.tokens import TokenRoutes
@@ -29,6 +32,7 @@ from stepwire.compat.supabase.websocket import RealtimeDoor
 from stepwire.demo import page
 from stepwire.demo.routes import DemoRoutes
 from stepwire.live.service import Live
+from stepwire.otel import export
 from stepwire.settings import Settings
 from stepwire.turnlog.archive import SqlArchive
 from stepwire.turnlog.grants import SqlGrants
@@ -59,9 +63,13 @@ async def running(launch: Launch) -> AsyncIterator[App]:
         log = await stack.enter_async_context(turn_log(settings))
         live = Live(launch.redis_url, settings, SqlArchive(log.database), SqlGrants(log.database))
         await stack.enter_async_context(live.running())
+        if export.wanted(os.environ):
+            exporter = await stack.enter_async_context(aclosing(export.Exporter()))
+            log.on_settled.append(lambda turn: exporter.export(turn.record))
         # Listeners for settled turns (`log.on_settled`) must be in place before this runs.
         keeper = Keeper(log, live.outbox, settings)
         await stack.enter_async_context(keeper.running(live.tasks.every))
+        SpanTurns(live, log, settings).start()
         access, seats = Access(settings), Seats(settings)
         live.tasks.every(settings.ping_interval, partial(ping_streams, seats))
         live.tasks.every(10, access.forget_rested)
@@ -80,6 +88,7 @@ async def running(launch: Launch) -> AsyncIterator[App]:
             TurnRoutes(live, log),
             FeedbackRoutes(live, log),
             OrganizationRoutes(live, log),
+            OtlpRoutes(live.spans, log),
             browsers,
             HealthRoutes(live.backend, seats),
             openapi,

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import structlog
 from opentelemetry import trace
@@ -43,12 +43,11 @@ class Exporter:
         size = None if os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE") else _QUEUED_SPANS
         self._queue = BatchSpanProcessor(OTLPSpanExporter(), max_queue_size=size)
 
-    def export(self, records: Sequence[Record]) -> None:
-        for record in records:
-            for span in spans_of(record, self._resource, self._sampler):
-                self._queue.on_end(span)
+    def export(self, record: Record) -> None:
+        for span in spans_of(record, self._resource, self._sampler):
+            self._queue.on_end(span)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         # A daemon, since the SDK retries for longer than a shutdown may take.
         flush = threading.Thread(target=self._queue.shutdown, daemon=True)
         flush.start()
