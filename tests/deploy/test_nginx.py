@@ -1,0 +1,121 @@
+import json
+
+import pytest
+
+from tests.support.nginx import Nginx
+from tests.support.service import Client, Service, key, ok, refused, text, unique
+from tests.support.streams import Sse
+from tests.support.waiting import free_port, until
+
+BACKEND = key("acme", "backend")
+BARE = "server { listen 8080; location / { proxy_pass http://stepwire; } }"
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    # With no pings, nothing can push a delta out of a buffer that holds it.
+    with Service(tmp_path_factory.mktemp("node"), keys=[BACKEND], ping_interval=3600) as running:
+        yield running
+
+
+@pytest.fixture
+def proxy(node, tmp_path):
+    with Nginx(tmp_path, [node.port]) as running:
+        yield running
+
+
+@pytest.fixture
+def backend(proxy):
+    return Client(proxy.url, BACKEND["secret"])
+
+
+@pytest.mark.parametrize("route", ["stream", "stream?format=ai-sdk", "stream?format=ag-ui"])
+@pytest.mark.parametrize("way", ["direct", "our config", "a bare proxy_pass"])
+def test_one_short_delta_arrives_while_the_message_runs(node, tmp_path, way, route):
+    with Nginx(tmp_path, [node.port], BARE if way == "a bare proxy_pass" else None) as proxy:
+        client = Client(node.url if way == "direct" else proxy.url, BACKEND["secret"])
+        message = client.create()
+        path, gzip = f"/v1/messages/{message}/{route}", {"accept-encoding": "gzip"}
+        with Sse(client.http, path, headers=gzip) as viewer:
+            viewer.next()
+            client.publish(message, text("Hi"))
+            viewer.until(delta="Hi")
+            assert client.snapshot(message)["state"] == "running"
+
+
+def test_a_stream_behind_a_bare_proxy_pass_holds_only_its_frames(node, tmp_path):
+    """nginx asks in HTTP/1.0 then."""
+    with Nginx(tmp_path, [node.port], BARE) as proxy:
+        client = Client(proxy.url, BACKEND["secret"])
+        message = client.create()
+        client.publish(message, text("Hi"), {"type": "completed"})
+        lines = client.http.get(f"/v1/messages/{message}/stream?cursor=0").text.splitlines()
+    assert [line.partition(":")[0] for line in lines] == ["id", "data", ""] * 2
+
+
+def test_a_page_of_the_same_origin_follows_over_a_websocket(proxy, backend):
+    conversation = unique()
+    message = backend.create(conversation)
+    with backend.socket(backend.token(conversation), origin=proxy.url) as viewer:
+        viewer.send("subscribe", message_id=message)
+        assert viewer.next()["type"] == "snapshot"
+        backend.publish(message, text("Hi"))
+        assert viewer.next()["delta"] == "Hi"
+
+
+def test_an_id_with_slashes_passes_unchanged(backend):
+    conversation = unique("team//a b/")
+    backend.create(conversation)
+    with backend.conversation(conversation) as viewer:
+        assert viewer.next()["conversation_id"] == conversation
+
+
+def test_no_log_holds_a_token_even_when_a_node_is_down(node, tmp_path):
+    conversation = unique()
+    token = node.token(conversation)
+    with Nginx(tmp_path, [free_port(), node.port]) as proxy:
+        page = Client(proxy.url)
+        page.http.headers["referer"] = f"https://app.example.com/?token={token}"
+        for _ in range(3):
+            with page.conversation(conversation, token=token) as viewer:
+                assert viewer.next()["type"] == "synced"
+        with page.socket(token) as viewer:
+            viewer.send("ping")
+            assert viewer.next() == {"type": "pong"}
+        page.http.post(f"/v1/events?token={token}", content=b" " * (9 << 20))
+        until(lambda: proxy.log().count("\n") >= 5)
+    lines = [json.loads(line) for line in proxy.log().splitlines()]
+    assert any(line["node_status"].startswith("502") for line in lines)
+    assert token.rpartition(".")[2] not in proxy.log()
+
+
+def test_a_post_goes_to_the_next_node_when_one_is_down_and_is_stored_once(node, tmp_path):
+    message = node.create()
+    with Nginx(tmp_path, [free_port(), node.port]) as proxy:
+        for _ in range(4):
+            Client(proxy.url, BACKEND["secret"]).publish(message, text("a"))
+    assert node.snapshot(message)["text"] == "aaaa"
+
+
+def test_a_node_that_has_just_come_back_is_used_at_once(tmp_path):
+    port = free_port()
+    with Nginx(tmp_path / "front", [port, free_port()]) as proxy:
+        client = Client(proxy.url)
+        assert refused(client.http.get("/healthz")) == (503, "unavailable")
+        stand_in = Nginx(tmp_path / "node", [port], "server { listen 8080; return 200 '{}'; }")
+        config = stand_in.folder / "nginx.conf"
+        config.write_text(config.read_text().replace(f":{stand_in.port}", f":{port}"))
+        stand_in.port = port
+        with stand_in:
+            assert ok(client.http.get("/healthz")) == {}
+
+
+def test_the_largest_body_passes_and_a_larger_one_gets_the_usual_error(backend):
+    envelope = json.dumps({"message_id": backend.create(), "events": []}).ljust(8 << 20)
+    assert backend.http.post("/v1/events", content=envelope).status_code == 202
+    assert refused(backend.http.post("/v1/events", content=envelope + " ")) == (413, "too_large")
+
+
+@pytest.mark.parametrize("path", ["/metrics", "/metrics?x=1", "/%6detrics", "/metrics/"])
+def test_metrics_are_not_public(backend, path):
+    assert backend.http.get(path).status_code == 404
