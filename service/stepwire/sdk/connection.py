@@ -1,7 +1,9 @@
 """The service's address and key, and requests to it."""
 
 import asyncio
+import codecs
 import logging
+import os
 import re
 import threading
 from collections.abc import Callable
@@ -16,6 +18,15 @@ T = TypeVar("T")
 THREAD_PREFIX = "stepwire-"
 _LOOPBACK = re.compile(r"http://(localhost|127\.0\.0\.1|\[::1\])(:|/|$)", re.IGNORECASE)
 _TIMEOUT = httpx2.Timeout(10.0, connect=3.0)
+
+# Making a client imports modules. A child that was forked in the middle of an import would wait
+# for ever on that module's lock, so a fork waits for it to finish.
+_making_client = threading.Lock()
+os.register_at_fork(
+    before=_making_client.acquire,
+    after_in_parent=_making_client.release,
+    after_in_child=_making_client.release,
+)
 
 # httpx logs each request at INFO. Fifty a second would drown the agent's own log.
 logging.getLogger("httpx2").addFilter(
@@ -91,12 +102,11 @@ class Connection:
         if api_key:
             self._headers["Authorization"] = f"Bearer {api_key}"
         self._transport = transport
-        self.start_afresh()
+        self._client: httpx2.Client | None = None
 
     def start_afresh(self) -> None:
         """After a fork: two processes on one socket would read each other's answers."""
-        self._client: httpx2.Client | None = None
-        self._lock = threading.Lock()
+        self._client = None
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -111,13 +121,15 @@ class Connection:
 
     def client(self) -> httpx2.Client:
         # Made on first use, because loading certificates takes too long for a reporting call.
-        with self._lock:
+        with _making_client:
             if self._client is None:
+                codecs.lookup("idna")  # Or the first connection would import it.
                 self._client = httpx2.Client(**self._settings())
             return self._client
 
     def new_async_client(self) -> httpx2.AsyncClient:
-        return httpx2.AsyncClient(**self._settings())
+        with _making_client:
+            return httpx2.AsyncClient(**self._settings())
 
     def request(self, method: str, path: str, body: str | None = None) -> Any:
         try:
@@ -132,7 +144,7 @@ class Connection:
             raise refusal(response) from None
 
     def close(self) -> None:
-        with self._lock:
+        with _making_client:
             client, self._client = self._client, None
         if client is not None:
             client.close()

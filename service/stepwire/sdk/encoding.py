@@ -4,11 +4,12 @@ import dataclasses
 import datetime
 import decimal
 import enum
-import json
 import math
 import pathlib
 import uuid
 from collections.abc import Mapping
+from json.encoder import c_make_encoder  # type: ignore[attr-defined]
+from json.encoder import encode_basestring_ascii as quote
 from typing import Any
 
 from stepwire.sdk.losses import Losses
@@ -41,16 +42,20 @@ def _equivalent(value: Any) -> Any:
     raise TypeError(f"JSON cannot hold a {type(value).__name__}")
 
 
-# Raises unless the value survives whole. The output is ASCII, so its length is its size in bytes
-# and half a surrogate pair can be sent.
-encode_exactly = json.JSONEncoder(
-    separators=(",", ":"), allow_nan=False, default=_equivalent
-).encode
+def encode_exactly(value: object) -> str:
+    """Raises unless the value survives whole.
+
+    The output is ASCII, so its length is its size in bytes and half a surrogate pair can be sent.
+    """
+    # What `json.dumps(value, allow_nan=False, …)` comes down to. Its way there takes twice as
+    # long as encoding a step, and the agent waits for it.
+    encoder = c_make_encoder({}, _equivalent, quote, None, ":", ",", False, False, False)
+    return "".join(encoder(value, 0))
 
 
 def encode(value: object, losses: Losses) -> str:
     try:
-        return encode_exactly(value)
+        return quote(value) if type(value) is str else encode_exactly(value)
     except Exception:
         losses.note(
             "value",
@@ -68,7 +73,7 @@ def as_text(value: object) -> str:
 
 def as_dict(value: object) -> dict[str, Any]:
     try:
-        return dict(value) if isinstance(value, Mapping) else {"value": value}
+        return dict(value) if isinstance(value, (dict, Mapping)) else {"value": value}
     except Exception:
         return {"value": as_text(value)}
 

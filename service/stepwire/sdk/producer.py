@@ -55,6 +55,7 @@ class Producer:
         self.name = secrets.token_hex(8)
         self.stop = Stop()
         self.is_author = False
+        self._id_prefix = f"{self.name[:10]}-"
         self._ids = itertools.count(1)
         # (type, JSON), or (type, delta) for text and reasoning.
         self.inbox: deque[tuple[str, str]] = deque()
@@ -84,7 +85,7 @@ class Producer:
 
     def new_id(self) -> str:
         """For a step or an action. Two runs of one request never make the same one."""
-        return f"{self.name[:10]}-{next(self._ids)}"
+        return f"{self._id_prefix}{next(self._ids)}"
 
     @property
     def unsent(self) -> int:

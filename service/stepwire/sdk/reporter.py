@@ -7,7 +7,7 @@ from stepwire.sdk.context import place
 from stepwire.sdk.encoding import as_dict, as_text, encode, present
 from stepwire.sdk.producer import Producer
 from stepwire.sdk.sender import Sender
-from stepwire.sdk.step import Fields, ModelStep, RetrievalStep, Step, ToolStep, step_event
+from stepwire.sdk.step import Fields, ModelStep, RetrievalStep, Step, ToolStep, step_json
 
 if TYPE_CHECKING:
     from stepwire.sdk.message import Message
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 S = TypeVar("S", bound=Step)
 
 _CURRENT: Any = object()
-_STATUSES = get_args(StepStatus)
-_KINDS = (None, *get_args(StepKind))
+_STATUSES = frozenset(get_args(StepStatus))
+_KINDS = frozenset(get_args(StepKind))
 TEXT_RESET = '{"type":"text_reset"}'
 
 
@@ -71,14 +71,25 @@ class Reporter:
         # `status=200` or `kind="pdf"` is meant as meta. As a status it would cost the step.
         if not isinstance(status, str) or status not in _STATUSES:
             more_meta["status"], status = status, "ok"
-        if not isinstance(kind, str | None) or kind not in _KINDS:
+        if kind is not None and (not isinstance(kind, str) or kind not in _KINDS):
             more_meta["kind"], kind = kind, None
         if parent_id is _CURRENT:
             parent_id = self._current_step_id()
         step_id = step_id or self._producer.new_id()
-        self._report(
-            step_event(step_id, name, status, kind, label, parent_id, meta, more_meta, private, at)
+        body = step_json(
+            self._sender.losses,
+            step_id,
+            name,
+            status,
+            kind,
+            label,
+            parent_id,
+            meta,
+            more_meta,
+            private,
+            at,
         )
+        self._sender.put(self._producer, "step", body)
 
     def running(
         self,
@@ -167,11 +178,20 @@ class Reporter:
         if parent_id is _CURRENT:
             parent_id = self._current_step_id()
         step_id = step_id or self._producer.new_id()
-        self._report(
-            step_event(
-                step_id, name, "running", kind, label, parent_id, meta, more_meta, private, at
-            )
+        body = step_json(
+            self._sender.losses,
+            step_id,
+            name,
+            "running",
+            kind,
+            label,
+            parent_id,
+            meta,
+            more_meta,
+            private,
+            at,
         )
+        self._sender.put(self._producer, "step", body)
         return step_class(cast("Message", self), step_id, name, kind, parent_id)
 
     def _current_step_id(self) -> str | None:

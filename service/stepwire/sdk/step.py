@@ -11,6 +11,7 @@ from stepwire.protocol.reducer import StepKind, StepStatus
 from stepwire.sdk import context
 from stepwire.sdk.encoding import as_dict, cut, encode, encode_exactly, present
 from stepwire.sdk.failures import INTERRUPTIONS, error_fields
+from stepwire.sdk.losses import Losses
 from stepwire.sdk.producer import MAX_BODY_BYTES
 from stepwire.sdk.uploads import Upload
 
@@ -24,7 +25,8 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def step_event(
+def step_json(
+    losses: Losses,
     step_id: str,
     name: str,
     status: str,
@@ -35,22 +37,27 @@ def step_event(
     more_meta: dict[str, Any],
     private: Fields | None,
     at: int | None,
-) -> dict[str, Any]:
+) -> str:
+    """Written out by hand, which costs the agent half as much as encoding a dict."""
     # Its own time, so that durations stay true when events wait for the service.
-    event = {"type": "step", "id": step_id, "name": name, "status": status, "at": at or now_ms()}
+    when = time.time_ns() // 1_000_000 if at is None else encode(at, losses)
+    body = (
+        f'{{"type":"step","id":{encode(step_id, losses)},"name":{encode(name, losses)},'
+        f'"status":{encode(status, losses)},"at":{when}'
+    )
     if kind is not None:
-        event["kind"] = kind
+        body += f',"kind":{encode(kind, losses)}'
     if label is not None:
-        event["label"] = label
+        body += f',"label":{encode(label, losses)}'
     if parent_id is not None:
-        event["parent_id"] = parent_id
+        body += f',"parent_id":{encode(parent_id, losses)}'
     if meta is not None:
-        event["meta"] = as_dict(meta) | more_meta
-    elif more_meta:
-        event["meta"] = more_meta
+        more_meta = as_dict(meta) | more_meta
+    if more_meta:
+        body += f',"meta":{encode(more_meta, losses)}'
     if private is not None:
-        event["private"] = as_dict(private)
-    return event
+        body += f',"private":{encode(as_dict(private), losses)}'
+    return body + "}"
 
 
 class Step:
@@ -123,20 +130,21 @@ class Step:
     ) -> None:
         # Name and kind go each time, so that an update stands even if the start was lost.
         self.name, self.kind = name or self.name, kind or self.kind
-        self.message._report(
-            step_event(
-                self.id,
-                self.name,
-                self.status,
-                self.kind,
-                label,
-                None,
-                meta,
-                more_meta,
-                private,
-                at,
-            )
+        sender = self.message._sender
+        body = step_json(
+            sender.losses,
+            self.id,
+            self.name,
+            self.status,
+            self.kind,
+            label,
+            None,
+            meta,
+            more_meta,
+            private,
+            at,
         )
+        sender.put(self.message._producer, "step", body)
 
     def __enter__(self) -> Self:
         self._token = context.place.set((self.message, self))

@@ -79,7 +79,9 @@ class Stop:
         return undo
 
     def forget_listeners(self) -> None:
-        self._callbacks.clear()
+        # Once the stop has come they are owed their call, which may be on its way just now.
+        if self.reason is None:
+            self._callbacks.clear()
 
     def _dispatch(self) -> None:
         # `pop` is atomic, so a callback that is added while the stop arrives still runs once.

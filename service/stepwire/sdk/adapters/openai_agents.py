@@ -28,7 +28,7 @@ from stepwire.sdk.step import ModelStep, ToolStep
 
 _REASONING = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 _RESPONSE_ENDS = ("response.completed", "response.incomplete", "response.failed")
-_CATCH_UP_SECONDS = 0.25
+_CATCH_UP_SECONDS = 2.0
 
 
 async def run(
