@@ -3,11 +3,12 @@
 import contextlib
 import gzip
 import json
+import select
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import until
 
 OPENAI_USAGE = {
     "prompt_tokens": 1000,
@@ -113,6 +114,7 @@ class Provider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.replies = []
         self.received = []
+        self.hung_up = False
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def will_answer(self, body, status=200):
@@ -139,12 +141,16 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             for chunk in reply.body:
                 if isinstance(chunk, threading.Event):
-                    chunk.wait(PATIENCE)
+                    until(lambda pause=chunk: pause.is_set() or self._has_hung_up())
                 elif isinstance(chunk, str):
                     self.wfile.write(f"data: {chunk}\n\n".encode())
                 else:
                     name = f"event: {chunk['type']}\n" if "type" in chunk else ""
                     self.wfile.write(f"{name}data: {json.dumps(chunk)}\n\n".encode())
+
+    def _has_hung_up(self):
+        self.server.hung_up = bool(select.select([self.connection], [], [], 0)[0])
+        return self.server.hung_up
 
     def log_message(self, *arguments):
         pass
