@@ -64,6 +64,8 @@ export class StepwireChatTransport<Message extends UIMessage = UIMessage>
     // The SDK aborts the stream that it has before it asks for another. That is no Stop.
     clearTimeout(earlier?.pendingStop);
     abortSignal?.throwIfAborted();
+    // Of this turn the page has only a part, so it is resumed even if it has ended meanwhile.
+    const interrupted = earlier && isUnfinished(earlier) && earlier.request.request_id;
     const feed = this.#client(chatId).conversation(chatId);
     let unsubscribe = () => {};
     try {
@@ -75,7 +77,7 @@ export class StepwireChatTransport<Message extends UIMessage = UIMessage>
         });
       });
       const snapshot = feed.state.messages.findLast(
-        (message) => !isTerminal(message) || isUnfinishedHere(earlier, message),
+        (message) => !isTerminal(message) || message.request_id === interrupted,
       );
       if (!snapshot) return null;
       const isSame = earlier?.request.request_id === snapshot.request_id;
@@ -198,9 +200,4 @@ export class StepwireChatTransport<Message extends UIMessage = UIMessage>
 
 function isUnfinished({ snapshot, stopped }: Turn): boolean {
   return !stopped && !(snapshot && isTerminal(snapshot));
-}
-
-/** It ended while this page was not listening, so the page has only a part of it. */
-function isUnfinishedHere(turn: Turn | undefined, message: Snapshot): boolean {
-  return turn?.request.request_id === message.request_id && isUnfinished(turn);
 }

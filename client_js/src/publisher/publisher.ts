@@ -8,7 +8,7 @@ export interface PublisherOptions {
   url?: string;
   /** Default: STEPWIRE_API_KEY. */
   apiKey?: string;
-  /** The most memory that waiting events may take. Default 32 MiB. */
+  /** The memory that waiting events may take; endings may double it. Default 32 MiB. */
   maxBufferBytes?: number;
   /** Called once for each kind of trouble. Default: console.warn. */
   onWarning?: (text: string) => void;

@@ -197,7 +197,9 @@ export class Sender {
 
   async #post(batch: Map<Delivery, string>): Promise<void> {
     const body = `[${[...batch.values()].join(",")}]`;
-    const reply = await this.#service.send<Receipt[]>("/v1/events", body, REQUEST_MS);
+    // An ending with a long text must not time out again and again on a slow line.
+    const timeoutMs = REQUEST_MS + body.length / 50;
+    const reply = await this.#service.send<Receipt[]>("/v1/events", body, timeoutMs);
     const receipts = reply.error ? Array(batch.size).fill(reply) : reply.body;
     if (reply.error?.retryable || !Array.isArray(receipts) || receipts.length !== batch.size) {
       this.#failures++;
@@ -209,19 +211,19 @@ export class Sender {
     if (this.#failures > 0) this.#warned.delete("unavailable");
     this.#failures = 0;
     this.#full = false;
+    const now = performance.now();
     const culpritUnknown = batch.size > 1 && BAD_CONTENT.includes(reply.error?.code ?? "");
     for (const [position, delivery] of [...batch.keys()].entries()) {
       const timing = this.#active.get(delivery);
       if (!timing) continue;
       timing.alone = culpritUnknown;
-      if (!culpritUnknown) this.#receive(delivery, timing, receipts[position] ?? {});
+      if (!culpritUnknown) this.#receive(delivery, timing, receipts[position] ?? {}, now);
       this.#recount(delivery);
     }
   }
 
-  #receive(delivery: Delivery, timing: Timing, receipt: Receipt): void {
+  #receive(delivery: Delivery, timing: Timing, receipt: Receipt, now: number): void {
     const { outbox } = delivery;
-    const now = performance.now();
     if (!receipt.error) {
       outbox.accepted();
       delivery.messageId = receipt.message_id;
@@ -260,11 +262,11 @@ export class Sender {
       delivery.outbox.forgetDelivered();
       this.#recount(delivery);
     }
-    // Turns that are over go first: nobody is still waiting for them after this long. Freeing a
-    // tenth at once keeps a full buffer from being searched again at each event.
-    const isOver = () => this.#bytes + Math.min(bytes, this.#maxBytes / 2) > this.#maxBytes * 0.9;
+    // While the service is away, ended turns make way for running ones, a tenth of the buffer at
+    // once. Otherwise they are about to be sent, and go only if endings alone have doubled it.
+    const ceiling = this.#maxBytes * (this.#failures > 0 ? 0.9 : 2);
     for (const delivery of this.#active.keys()) {
-      if (this.#failures === 0 || !isOver()) break;
+      if (this.#bytes <= ceiling) break;
       if (!delivery.quiet) continue;
       this.#overflow(delivery.outbox.pending);
       this.close(delivery, "refused");

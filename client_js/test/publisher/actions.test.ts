@@ -1,0 +1,144 @@
+import { expect, test, vi } from "vitest";
+import { type ActionOutcome, Publisher } from "../../src/publisher/index.js";
+import { examples, runProgram } from "../real/programs.js";
+import { proxyTo } from "../real/servers.js";
+import { KEY, newTurn, RealService } from "../real/service.js";
+
+const service = new RealService();
+const publisher = (url = service.url) => new Publisher({ url, apiKey: KEY, onWarning: () => {} });
+const mail = () => ({ name: "send_email", args: { to: "ada" }, run: vi.fn(() => "sent") });
+
+/** The person's answer to the first action of the conversation. */
+async function answer(conversationId: string, verb: string) {
+  const snapshot = await service.latest(conversationId, ({ actions }) => actions.length);
+  const token = await service.token(conversationId);
+  const action = verb === "cancel" ? "" : `actions/${snapshot.actions[0]?.id}/`;
+  const url = `${service.url}/v1/messages/${snapshot.message_id}/${action}${verb}?token=${token}`;
+  expect((await fetch(url, { method: "POST" })).status).toBe(200);
+}
+
+const statuses = async (conversationId: string) =>
+  (await service.latest(conversationId)).actions.map(({ status }) => status);
+
+test("an action runs after the answer is complete, with the arguments as proposed", async () => {
+  const turn = newTurn();
+  const args = { to: "ada" };
+  const proposal = await publisher().run(turn, (message) => {
+    const proposal = message.act({
+      name: "send_email",
+      args,
+      run: async ({ to }) => `${to} ${(await service.latest(turn.conversationId)).state}`,
+    });
+    args.to = "someone else";
+    return proposal;
+  });
+
+  expect(await statuses(turn.conversationId)).toEqual(["done"]);
+  expect(await proposal?.outcome).toEqual({ status: "done", result: "ada completed" });
+});
+
+test.each([
+  ["confirm", { status: "done", result: "sent" }, 1],
+  ["deny", { status: "not_run", reason: "denied" }, 0],
+  ["cancel", { status: "not_run", reason: "cancelled" }, 0],
+])("a tool in mid-turn waits for the person to %s", async (verb, outcome, runs) => {
+  const [turn, action] = [{ ...newTurn(), userId: "ada" }, mail()];
+  const run = publisher().run(turn, (message) => message.actNow({ ...action, confirm: true }));
+  await answer(turn.conversationId, verb);
+
+  expect(await run).toEqual(outcome);
+  expect(action.run).toHaveBeenCalledTimes(runs);
+});
+
+test("an action that nobody confirms expires", async () => {
+  const outcome = await publisher().run(newTurn(), (message) =>
+    message.actNow({ ...mail(), confirm: true, expiresIn: 0.3 }),
+  );
+  expect(outcome).toEqual({ status: "not_run", reason: "expired" });
+});
+
+test("an action of an answer that fails does not run", async () => {
+  const action = mail();
+  let outcome: Promise<ActionOutcome<string>> | undefined;
+  const run = publisher().run(newTurn(), (message) => {
+    outcome = message.act(action).outcome;
+    throw new Error("Half an answer");
+  });
+
+  await expect(run).rejects.toThrow();
+  expect(await outcome).toEqual({ status: "not_run", reason: "cancelled" });
+  expect(action.run).not.toHaveBeenCalled();
+});
+
+test("Stop while the action is being validated wins", async () => {
+  const [turn, action] = [newTurn(), mail()];
+  const validate = () => answer(turn.conversationId, "cancel");
+  const outcome = await publisher().run(turn, (m) => m.actNow({ ...action, validate }));
+
+  expect(outcome).toEqual({ status: "not_run", reason: "cancelled" });
+  expect(action.run).not.toHaveBeenCalled();
+});
+
+test("viewers are told truthfully of an invalid action, and of one that failed", async () => {
+  const [turn, error] = [newTurn(), new Error("No")];
+  const outcomes = await publisher().run(turn, async (message) => [
+    await message.actNow({ ...mail(), validate: () => false }),
+    await message.actNow({ ...mail(), validate: () => Promise.reject(error) }),
+    await message.actNow({ ...mail(), run: () => Promise.reject(error) }),
+    await message.actNow({ ...mail(), args: { to: "x".repeat(70_000) } }),
+  ]);
+
+  expect(outcomes).toEqual([
+    { status: "not_run", reason: "invalid" },
+    { status: "not_run", reason: "invalid", error },
+    { status: "failed", error },
+    { status: "not_run", reason: "refused" },
+  ]);
+  expect(await statuses(turn.conversationId)).toEqual(["denied", "denied", "failed"]);
+});
+
+test("a job that runs again does not repeat its action, even if Redis has lost it", async () => {
+  const [turn, action] = [newTurn(), mail()];
+  const crashed = publisher().message(turn);
+  expect((await crashed.actNow(action)).status).toBe("done");
+  crashed.release();
+  await service.emptyRedis();
+
+  const outcomes = await publisher().run({ ...turn, takeOver: true }, async (message) => [
+    await message.actNow(action),
+    await message.actNow({ ...action, args: { to: "bob" } }),
+  ]);
+  expect(outcomes).toMatchObject([{ status: "not_run", reason: "key_used" }, { status: "done" }]);
+  expect(action.run.mock.calls).toEqual([[{ to: "ada" }], [{ to: "bob" }]]);
+});
+
+test("a grant whose reply was lost is asked for again, and runs once", async () => {
+  const [proxy, turn, action] = [await proxyTo(service.url), newTurn(), mail()];
+  let claims = 0;
+  proxy.fault = ({ path }) => (path.endsWith("/claim") && ++claims === 1 ? "lose_reply" : "pass");
+  await publisher(proxy.url).run(turn, (message) => message.actNow(action));
+
+  expect([claims, action.run.mock.calls.length]).toEqual([2, 1]);
+  expect(await statuses(turn.conversationId)).toEqual(["done"]);
+});
+
+test("nothing runs when the proposal or the claim gets no answer", async () => {
+  const action = mail();
+  const outcomes = ["/v1/events", "/claim"].map(async (broken) => {
+    const proxy = await proxyTo(service.url);
+    proxy.fault = ({ path }) => (path.endsWith(broken) ? 200 : "pass");
+    return publisher(proxy.url).run(newTurn(), (message) => message.actNow(action));
+  });
+
+  const unavailable = { status: "not_run", reason: "unavailable" };
+  expect(await Promise.all(outcomes)).toEqual([unavailable, unavailable]);
+  expect(action.run).not.toHaveBeenCalled();
+});
+
+test("the example in the docs sends its e-mail once the person has confirmed", async () => {
+  const [, example = ""] = examples("docs/node-publisher.md");
+  const program = runProgram(example, { STEPWIRE_URL: service.url, STEPWIRE_API_KEY: KEY });
+  await answer("c2", "confirm");
+
+  expect((await program).stdout).toBe("Sent to info@example.com\ndone\n");
+});
