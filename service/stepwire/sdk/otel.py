@@ -30,7 +30,7 @@ _ENDED_SPANS = 1000
 # A span that is never ended must not be kept for ever.
 _OPEN_SPANS = 100_000
 # pydantic-ai ends a cancelled run before its tool, and only the tool's span tells of the cancel.
-_STRAGGLER_SECONDS = 1.0
+_STRAGGLER_SECONDS = 3.0
 
 
 @dataclass(eq=False)
@@ -164,7 +164,8 @@ class SpanProcessor(sdk.SpanProcessor):
         turn = next((ancestor.turn for ancestor in above if ancestor.turn), None)
         if node.by_hand:
             return turn if turn and turn.message is node.by_hand else _Turn(node.by_hand, None)
-        if turn:
+        # A run that an earlier one left in the background gets a bubble of its own.
+        if turn and not (turn.message.ended and reading.role == "agent"):
             return turn
         # Calls with no agent's span around them are one turn for as long as their root lasts.
         still_open = [ancestor for ancestor in above if ancestor.span.end_time is None]
