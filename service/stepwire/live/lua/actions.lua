@@ -79,12 +79,19 @@ local function adopt(m, action, ruling, at)
   action.expires_at = ruling.expires_at or action.expires_at
   if action.status ~= ruling.status then
     set_status(m, action, ruling.status, ruling.reason, at)
+  else
+    save_actions(m)
   end
+end
+
+-- One that was restored while SQL was slow is `claimed`, and does not know by whom.
+local function is_claimed(action)
+  return action.claim_id or action.status == 'claimed'
 end
 
 local function cancel_unclaimed(m)
   for _, action in ipairs(actions_of(m)) do
-    if OPEN[action.status] and not action.claim_id then
+    if OPEN[action.status] and not is_claimed(action) then
       set_status(m, action, 'cancelled')
     end
   end
@@ -93,7 +100,7 @@ end
 local function expire_actions(m)
   for _, action in ipairs(actions_of(m)) do
     if OPEN[action.status] and action.expires_at <= now then
-      set_status(m, action, action.claim_id and 'unknown' or 'expired')
+      set_status(m, action, is_claimed(action) and 'unknown' or 'expired')
     end
   end
 end
@@ -104,8 +111,8 @@ local function reason_to_refuse(m, action, claim_id)
     return 'already_claimed'
   elseif not OPEN[action.status] then
     return action.reason == 'key_used' and 'key_used' or action.status
-  elseif action.claim_id then
-    return action.claim_id ~= claim_id and 'already_claimed' or nil
+  elseif is_claimed(action) then
+    return action.claim_id and action.claim_id ~= claim_id and 'already_claimed' or nil
   elseif not action.now and m.head.state ~= 'completed' then
     return 'not_completed'
   elseif action.confirm and action.status ~= 'confirmed' then
@@ -125,7 +132,7 @@ function ACTION_VERBS.confirm(m, action, job)
     return 'forbidden'
   elseif action.status == 'proposed' and not action.claim_id then
     set_status(m, action, 'confirmed')
-  elseif not action.claim_id and action.status ~= 'confirmed' then
+  elseif not is_claimed(action) and action.status ~= 'confirmed' then
     return 'ended'
   end
 end
@@ -133,7 +140,7 @@ end
 function ACTION_VERBS.deny(m, action, job)
   if is_someone_elses(m, job) then
     return 'forbidden'
-  elseif action.claim_id then
+  elseif is_claimed(action) then
     return 'already_claimed'
   elseif OPEN[action.status] then
     set_status(m, action, 'denied', job.reason)
