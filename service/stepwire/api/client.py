@@ -83,8 +83,7 @@ class ClientRoutes:
     @operation("POST", "/v1/viewer-reports", "viewer", {204: None}, body=ViewerReports)
     async def report_as_viewer(self, call: Call) -> Response:
         """Add a viewer's time to first text, reconnects, duplicates and holes to /metrics."""
-        token = call.caller.token
-        viewer = (call.caller.org, token and token.user_id)
+        viewer = (call.caller.org, call.caller.user_id)
         self._requests[viewer] += 1
         if self._requests[viewer] > _REQUESTS_A_WINDOW:
             limit = f"{_REQUESTS_A_WINDOW} requests of reports a minute"

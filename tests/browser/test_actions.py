@@ -1,0 +1,104 @@
+"""The confirmation card says truthfully whether an action ran."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.scene import COMPLETED, action
+from tests.support.service import ok, refused, text
+from tests.support.waiting import until
+
+
+def as_agent(scene, verb, **body):
+    return scene.service.post(f"/v1/messages/{scene.id}/actions/a1/{verb}", body)
+
+
+def claim(scene):
+    return as_agent(scene, "claim", claim_id="worker-1")
+
+
+def test_a_confirmation_survives_a_lost_reply_and_a_reconnect_and_shows_in_a_second_tab(scene):
+    scene.start(text("Zal ik?"), action(), COMPLETED)
+    scene.watch()
+    second = scene.page.context.new_page()
+    second.goto(scene.proxy.url)
+    cards = [tab.locator("[part~=action]") for tab in (scene.page, second)]
+    for card in cards:
+        expect(card.locator("dt, dd")).to_have_text(["to", "desk@library.example", "copies", "2"])
+        expect(card).to_contain_text("Wacht op je bevestiging")
+    assert refused(claim(scene)) == (409, "not_granted")
+
+    scene.proxy.cut()
+    scene.proxy.lose_reply = "/confirm"
+    scene.button("Bevestigen").focus()
+    scene.page.keyboard.press("Enter")
+    expect(cards[0]).to_contain_text("Je keuze wordt verstuurd")
+    expect(scene.part("notice")).to_contain_text("deze status is mogelijk verouderd")
+    scene.proxy.down = False
+    for card in cards:
+        expect(card).to_contain_text("Bevestigd. Nog niet uitgevoerd.")
+        expect(card.get_by_role("button")).to_have_count(0)
+    expect(cards[0]).to_be_focused()
+
+    ok(claim(scene))
+    expect(cards[0]).to_contain_text("Wordt uitgevoerd")
+    scene.proxy.drop()
+    ok(as_agent(scene, "result", claim_id="worker-1", status="done"))
+    second.reload()
+    for card in cards:
+        expect(card).to_contain_text("Deze actie is uitgevoerd.")
+    assert scene.heard_until("is uitgevoerd").count("Mail de balie: Deze actie is uitgevoerd.") == 1
+
+
+def test_a_declined_action_is_not_granted_and_says_so(scene):
+    scene.start(action(), COMPLETED)
+    scene.watch()
+    scene.button("Weigeren").click()
+    expect(scene.part("action-status")).to_have_text(
+        "Deze actie is niet uitgevoerd: ze is geweigerd."
+    )
+    assert claim(scene).json()["error"]["reason"] == "denied"
+
+
+def test_a_stale_tab_that_confirms_too_late_is_told_the_truth(scene):
+    scene.start(action(), COMPLETED)
+    scene.watch()
+    scene.proxy.cut()
+    ok(as_agent(scene, "deny", reason="invalid"))
+    scene.button("Bevestigen").click()
+    with scene.page.expect_response(lambda reply: reply.status == 409):
+        scene.proxy.down = False
+    expect(scene.part("action-status")).to_contain_text("niet uitgevoerd: de assistent heeft haar")
+
+
+def test_someone_elses_action_cannot_be_confirmed(scene):
+    scene.start(action(), COMPLETED, user_id="someone-else")
+    scene.watch()
+    scene.button("Bevestigen").click()
+    expect(scene.part("action-status")).to_contain_text("Alleen wie de vraag stelde")
+    assert scene.service.snapshot(scene.id)["actions"][0]["status"] == "proposed"
+
+
+@pytest.mark.parametrize(
+    ("claimed", "said"),
+    [(False, "niet uitgevoerd: de tijd is verstreken"), (True, "niet bekend of deze actie is")],
+)
+def test_an_action_whose_time_ran_out_says_whether_it_may_have_run(scene, claimed, said):
+    # On a loaded machine, a claim can come too late. Then the next message tries again.
+    def proposed():
+        scene.start(action(confirm=False, expires_in=2), COMPLETED)
+        return not claimed or claim(scene).is_success
+
+    until(proposed)
+    scene.watch()
+    expect(scene.part("action-status")).to_contain_text(said)
+
+
+def test_stop_cancels_a_waiting_action_and_warns_of_one_that_began(scene):
+    scene.start(action(confirm=False, when="now"), action(id="a2"))
+    ok(claim(scene))
+    scene.watch()
+    scene.button("Stop het antwoord").click()
+    expect(scene.part("action-status")).to_have_text(
+        ["Wordt uitgevoerd…", "Deze actie is niet uitgevoerd."]
+    )
+    expect(scene.part("notice")).to_contain_text("Mogelijk is een actie al uitgevoerd")

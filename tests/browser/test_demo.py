@@ -1,0 +1,90 @@
+"""The demo page, with its real agent."""
+
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect
+
+from stepwire.demo.script import SCRIPTS
+from tests.browser.scene import document
+from tests.support.browser import axe, scrolls_sideways
+from tests.support.proxy import Proxy
+from tests.support.service import Service, environment, ok, unique
+from tests.support.waiting import until
+
+ENGLISH = SCRIPTS["en"]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("demo"), command="demo") as running:
+        yield running
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_a_first_visit_plays_an_answer_that_survives_the_cut_and_a_reload(demo, page):
+    complaints = []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.goto(demo.url)
+    expect(page.locator("[part~=bubble]")).to_be_visible()
+    page.get_by_role("switch").check()
+    expect(page.locator("#connection")).to_have_text("reconnecting")
+    page.get_by_role("switch").uncheck()
+    expect(page.locator("#reconnects")).to_have_text("1")
+    expect(page.locator("#frames [data-type=synced]").last).to_be_visible()
+
+    for _ in ("live", "reloaded"):
+        expect(page.locator("[part~=bubble]")).to_have_attribute("data-state", "completed")
+        assert page.locator("[part~=text]").inner_text().count("renew a loan twice") == 1
+        expect(page.locator("[part~=source] a")).to_have_count(len(ENGLISH.sources))
+        assert complaints == []
+        page.reload()
+    expect(page.get_by_role("link", name="Console")).to_have_attribute("href", "/console")
+
+
+def test_every_scenario_plays_and_the_page_is_accessible(demo, page):
+    page.goto(f"{demo.url}/?c={unique('demo')}&lang=en")
+    expect(page.locator("#connection")).to_have_text("live")
+    page.get_by_role("button", name="No hits").dblclick()
+    for name in ("Provider fails", "Agent dies", "Confirm an action"):
+        press(page, name)
+    press(page, "Confirm")
+    chat = page.locator("stepwire-conversation")
+    for said in ("no hits", "not available right now", "stopped responding", "was carried out."):
+        expect(chat).to_contain_text(said)
+    expect(page.locator("[part~=bubble]")).to_have_count(4)
+
+    assert axe(page) == []
+    page.emulate_media(color_scheme="dark")
+    page.set_viewport_size({"width": 320, "height": 640})
+    assert axe(page) == []
+    assert not scrolls_sideways(page)
+
+
+def test_a_thumbs_down_is_logged_and_regenerates_a_second_version_in_dutch(demo, page):
+    page.goto(f"{demo.url}/?c={unique('demo')}&lang=en")
+    page.get_by_label("Nederlands").check()
+    page.get_by_label("Your question").fill(SCRIPTS["nl"].questions["no_hits"])
+    page.keyboard.press("Enter")
+    press(page, "Slecht antwoord")
+    press(page, "Opnieuw genereren")
+    expect(page.locator("[part~=version]")).to_have_text(["Versie 1", "Versie 2"])
+    first = page.locator("[part~=bubble]").first.get_attribute("data-message-id")
+    feedback = until(lambda: ok(demo.http.get(f"/v1/turns/{first}"))["feedback"])
+    assert [each["rating"] for each in feedback] == ["down"]
+
+
+def test_the_two_examples_on_the_page_work_together(demo, page):
+    page.goto(f"{demo.url}/?c={unique('demo')}")
+    expect(page.locator("#page-example")).to_contain_text(demo.url)
+    agent, html = (page.locator(f"#{name}-example").inner_text() for name in ("agent", "page"))
+    subprocess.run([sys.executable, "-c", agent], env=environment(url=demo.url), check=True)
+    with closing(Proxy(demo.url)) as site:
+        site.files["/"] = ("text/html", document(html))
+        page.goto(site.url)
+        expect(page.locator("[part~=text]")).to_have_text("Hello!")
