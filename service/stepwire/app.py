@@ -33,7 +33,7 @@ from stepwire.demo import page
 from stepwire.demo.routes import DemoRoutes
 from stepwire.live.service import Live
 from stepwire.otel import export
-from stepwire.settings import Settings
+from stepwire.settings import Key, Settings
 from stepwire.turnlog.archive import SqlArchive
 from stepwire.turnlog.grants import SqlGrants
 from stepwire.turnlog.keeper import Keeper, turn_log
@@ -53,7 +53,12 @@ class Launch:
 @dataclass(frozen=True)
 class App:
     asgi: Front
+    access: Access
     seats: Seats
+
+    def use_keys(self, keys: list[Key]) -> None:
+        self.access.use_keys(keys)
+        self.seats.use_keys(keys)
 
 
 @asynccontextmanager
@@ -105,4 +110,4 @@ async def running(launch: Launch) -> AsyncIterator[App]:
             others += page.routes
 
         openapi.endpoints = endpoints(owners, access, settings)
-        yield App(Front(openapi.endpoints, others, settings), seats)
+        yield App(Front(openapi.endpoints, others, settings), access, seats)

@@ -53,7 +53,7 @@ def serve(**flags: Any) -> None:
     settings = load_settings(**flags)
     from stepwire import server
 
-    server.serve(settings)
+    server.serve(settings, config=flags["config"])
 
 
 @main.command()

@@ -10,8 +10,10 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 
 import structlog
 from prometheus_client.multiprocess import mark_process_dead
@@ -19,6 +21,7 @@ from prometheus_client.multiprocess import mark_process_dead
 from stepwire.app import Launch
 from stepwire.live.private_redis import private_redis
 from stepwire.logs import configure_logs
+from stepwire.rotation import Rotation
 from stepwire.settings import Settings, StartError
 from stepwire.worker import BACKLOG, work
 
@@ -65,11 +68,17 @@ def _fit_open_files(settings: Settings) -> Settings:
 
 
 def serve(
-    settings: Settings, *, demo: bool = False, on_ready: Callable[[str], None] | None = None
+    settings: Settings,
+    *,
+    config: Path | None = None,
+    demo: bool = False,
+    on_ready: Callable[[str], None] | None = None,
 ) -> None:
-    """Until SIGTERM or Ctrl-C. `on_ready` gets the service's URL."""
+    """Until SIGTERM or Ctrl-C. `on_ready` gets the service's URL. SIGHUP reads `config`'s keys."""
     configure_logs(settings)
     settings = _fit_open_files(settings)
+    rotation = Rotation(settings, config)
+    rotation.listen()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         listener = stack.enter_context(_listen(settings.host, settings.port))
@@ -92,26 +101,32 @@ def serve(
                 on_ready(launch.url)
 
         if settings.workers == 1:
-            work(launch, listener, ready)
+            current, keys = rotation.join()
+            work(replace(launch, settings=current), listener, keys, ready)
         else:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="stepwire-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-            _supervise(launch, listener, ready)
+            _supervise(launch, listener, rotation, ready)
     log.info("Stepwire has stopped")
 
 
-def _run_worker(launch: Launch, listener: socket.socket, report: Connection) -> None:
+def _run_worker(
+    launch: Launch, listener: socket.socket, keys: Connection, report: Connection
+) -> None:
     """It reports None once it serves, or why it cannot."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # one sent to the whole group is for its parent
     configure_logs(launch.settings)
     try:
         with suppress(KeyboardInterrupt):
-            work(launch, listener, lambda: report.send(None))
+            work(launch, listener, keys, lambda: report.send(None))
     except StartError as error:
         report.send(str(error))
         sys.exit(1)
 
 
-def _supervise(launch: Launch, listener: socket.socket, ready: Callable[[], None]) -> None:
+def _supervise(
+    launch: Launch, listener: socket.socket, rotation: Rotation, ready: Callable[[], None]
+) -> None:
     """Keep the workers running. They share the listening socket."""
     context = multiprocessing.get_context("spawn")
     reports, report = context.Pipe(duplex=False)
@@ -120,8 +135,11 @@ def _supervise(launch: Launch, listener: socket.socket, ready: Callable[[], None
     try:
         while True:
             while len(workers) < launch.settings.workers:
-                workers.append(context.Process(target=_run_worker, args=(launch, listener, report)))
-                workers[-1].start()
+                current, keys = rotation.join()
+                with keys:
+                    arguments = (replace(launch, settings=current), listener, keys, report)
+                    workers.append(context.Process(target=_run_worker, args=arguments))
+                    workers[-1].start()
             wait([reports, *(worker.sentinel for worker in workers)])
             while reports.poll():
                 problem = reports.recv()

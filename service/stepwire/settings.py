@@ -83,6 +83,8 @@ class Settings(BaseSettings, Limits):
     max_connections: PositiveInt = 20_000
     max_viewer_connections: PositiveInt = 100
     max_viewer_rate: PositiveInt = 50
+    max_org_share: float = Field(default=0.8, gt=0, le=1)
+    request_timeout: Seconds = 30
 
     @field_validator("keys", mode="before")
     @classmethod

@@ -3,13 +3,17 @@
 import asyncio
 import gc
 import multiprocessing
+import os
 import signal
 import socket
 from collections.abc import Callable
+from functools import partial
+from multiprocessing.connection import Connection
 
 import uvicorn
 import uvloop
 
+from stepwire.api import connections
 from stepwire.app import App, Launch, running
 from stepwire.protocol.limits import MIB
 
@@ -18,10 +22,11 @@ BACKLOG = 4096
 
 class _Server(uvicorn.Server):
     def __init__(self, app: App, launch: Launch) -> None:
+        self._lobby = connections.Lobby(launch.settings, app.seats)
         config = uvicorn.Config(
             app.asgi,
             interface="asgi3",
-            http="httptools",
+            http=partial(connections.Connection, self._lobby),  # type: ignore[arg-type]
             ws="websockets-sansio",
             ws_per_message_deflate=False,
             ws_max_size=MIB,
@@ -33,11 +38,16 @@ class _Server(uvicorn.Server):
             server_header=False,
             proxy_headers=False,
             backlog=BACKLOG,
-            timeout_keep_alive=90,  # a proxy must be the one to close an idle connection
+            timeout_keep_alive=connections.KEEP_ALIVE,
             timeout_graceful_shutdown=2,
         )
         super().__init__(config)
         self._seats = app.seats
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % 10 == 0:
+            self._lobby.dismiss_overdue()
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for server in self.servers:
@@ -47,7 +57,9 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-async def _serve(launch: Launch, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+async def _serve(
+    launch: Launch, listener: socket.socket, keys: Connection, on_ready: Callable[[], None]
+) -> None:
     async with running(launch) as app:
         server = _Server(app, launch)
 
@@ -57,14 +69,28 @@ async def _serve(launch: Launch, listener: socket.socket, on_ready: Callable[[],
         # uvicorn raises its signal again when it has stopped, which must not skip the clean-up.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
+        loop = asyncio.get_running_loop()
+
+        def take_keys() -> None:
+            try:
+                app.use_keys(keys.recv())
+            except EOFError:
+                loop.remove_reader(keys.fileno())
+
+        loop.add_reader(keys.fileno(), take_keys)
+        os.set_blocking(keys.fileno(), True)  # uvloop undid that, and a long list comes in parts
         if parent := multiprocessing.parent_process():
-            loop = asyncio.get_running_loop()
             loop.add_reader(parent.sentinel, lambda: stop(loop.remove_reader(parent.sentinel)))
         gc.freeze()  # no collection needs to walk the libraries' objects again
         on_ready()
         await server.serve([listener])
 
 
-def work(launch: Launch, listener: socket.socket, on_ready: Callable[[], None]) -> None:
-    """Serve until SIGTERM, Ctrl-C, or the death of the process that started this one."""
-    uvloop.run(_serve(launch, listener, on_ready))
+def work(
+    launch: Launch, listener: socket.socket, keys: Connection, on_ready: Callable[[], None]
+) -> None:
+    """Serve until SIGTERM, Ctrl-C, or the death of the process that started this one.
+
+    Each list that arrives on `keys` replaces the keys.
+    """
+    uvloop.run(_serve(launch, listener, keys, on_ready))

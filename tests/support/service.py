@@ -106,7 +106,8 @@ def refused(response):
 class Service(Client):
     """`with Service(folder, linger=1) as service`. As a client it has the first key, if any."""
 
-    def __init__(self, folder, command="serve", env=None, **settings):
+    def __init__(self, folder, command="serve", env=None, ulimit=None, **settings):
+        self._limited = ["sh", "-c", f'ulimit {ulimit} && exec "$@"', "sh"] if ulimit else []
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.command = command
@@ -119,7 +120,7 @@ class Service(Client):
         """After a stop, on the same port and data."""
         with self._log.open("wb") as output:
             self.process = subprocess.Popen(
-                [*STEPWIRE, self.command],
+                [*self._limited, *STEPWIRE, *self.command.split()],
                 env=environment(**self.settings) | self.env,
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,

@@ -77,8 +77,17 @@ class _Claims(BaseModel):
     scopes: list[str] | None = None
 
 
+# Who holds the seat of a socket that has shown no credential yet. It is only counted, and never
+# asked what it may reach.
+STRANGER = Caller(Key(org="unknown", name="unknown", role="agent", secret=SecretStr("?" * 32)))
+
+
 def token_expired() -> Refusal:
     return Refusal("token_expired", "The viewer token has expired. Get a fresh one.")
+
+
+def key_withdrawn() -> Refusal:
+    return Refusal("unauthorized", "The key, or the key that signed the token, was withdrawn.")
 
 
 def _unauthorized(cause: str) -> Refusal:
@@ -94,11 +103,15 @@ class Access:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.is_open = not settings.keys
-        self._keys = settings.keys or [_OPEN_KEY]
         self._anyone = Caller(_OPEN_KEY)
-        self._by_secret = {_digest(k.secret.get_secret_value()): Caller(k) for k in settings.keys}
+        self.use_keys(settings.keys)
         # By organisation and person: when their allowance of requests is full again.
         self._rested_at: dict[tuple[str, str], float] = {}
+
+    def use_keys(self, keys: Sequence[Key]) -> None:
+        """From now on these alone count, and the tokens that they signed."""
+        self._keys = keys or ([_OPEN_KEY] if self.is_open else [])
+        self._by_secret = {_digest(key.secret.get_secret_value()): Caller(key) for key in keys}
 
     def identify(self, credential: str | None, *, in_url: bool = False) -> Caller:
         """`credential` is a key's secret or a viewer token. Open mode needs neither."""

@@ -6,10 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from pydantic import SecretStr
 from starlette.types import Receive, Scope, Send
 
-from stepwire.api.access import Access, Caller
+from stepwire.api.access import STRANGER, Access, Caller
 from stepwire.api.call import Call
 from stepwire.api.seats import Seat, Seats
 from stepwire.compat.supabase import frames
@@ -20,10 +19,7 @@ from stepwire.protocol.errors import Refusal
 from stepwire.settings import Key, Settings
 
 # A reconnect brings the key that the client began with, even if that has expired. So the socket is
-# accepted unseen. This caller is only for counting it, and is never asked what it may reach.
-_UNKNOWN = Caller(
-    Key(org="unknown", name="unknown", role="agent", secret=SecretStr("unknown " * 4))
-)
+# accepted unseen, as a stranger's, and has this long to join.
 _FIRST_JOIN_PATIENCE = 30.0
 _YEAR = 365 * 24 * 3600
 _CLOSE_CODE_OF_STATUS = {429: 1013, 503: 1012}
@@ -40,7 +36,7 @@ class _Socket:
         self._seats = seats
         self._settings = settings
         self._channels = Channels(live, access, settings, query, self._admit, self.cut)
-        self._taken: dict[tuple[str, str | None] | None, Seat] = {}
+        self._taken: dict[tuple[Key, str | None] | None, Seat] = {}
         self._why: asyncio.Future[Refusal] = asyncio.get_running_loop().create_future()
 
     def cut(self, why: Refusal) -> None:
@@ -49,7 +45,7 @@ class _Socket:
 
     async def serve(self, receive: Receive, send: Send) -> None:
         """Raises the reason, unless it was the client that left."""
-        self._taken[None] = self._seats.take(_UNKNOWN, "supabase", self)
+        self._taken[None] = self._seats.take(STRANGER, "supabase", self)
         timer = asyncio.get_running_loop().call_later(_FIRST_JOIN_PATIENCE, self._cut_if_unknown)
         work: list[asyncio.Future[Any]] = [
             asyncio.create_task(self._read(receive)),
@@ -71,7 +67,7 @@ class _Socket:
                 seat.release()
 
     def _admit(self, caller: Caller) -> None:
-        person = (caller.org, caller.user_id)
+        person = (caller.key, caller.user_id)  # with the key: withdrawing it must end the socket
         if person in self._taken:
             return
         if unknown := self._taken.pop(None, None):
@@ -82,7 +78,7 @@ class _Socket:
             self._taken[person] = self._seats.take(replace(caller, token=token), "supabase", self)
         finally:
             if not self._taken:
-                self._taken[None] = self._seats.take(_UNKNOWN, "supabase", self)
+                self._taken[None] = self._seats.take(STRANGER, "supabase", self)
 
     def _cut_if_unknown(self) -> None:
         if None in self._taken:
