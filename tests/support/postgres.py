@@ -27,7 +27,7 @@ class Postgres:
     """
 
     def __init__(self, folder=None, **settings):
-        self._programs = _programs()
+        self.programs = _programs()
         self._keep = folder is not None
         # Not under pytest's temporary folder, which only its owner can enter.
         self.folder = Path(folder or tempfile.mkdtemp(prefix="stepwire-postgres-"))
@@ -86,7 +86,7 @@ class Postgres:
         self._run("pg_ctl", "--pgdata", self._data, "--wait", "--timeout=150", *arguments)
 
     def _run(self, program, *arguments):
-        command = [self._programs / program, *arguments]
+        command = [self.programs / program, *arguments]
         done = subprocess.run(command, cwd=self.folder, capture_output=True, **self._user)
         assert done.returncode == 0, f"{program}: {done.stderr.decode()}"
         return done.stdout

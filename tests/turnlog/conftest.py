@@ -5,6 +5,8 @@ from stepwire.turnlog.database import Database
 from stepwire.turnlog.log import TurnLog
 from stepwire.turnlog.readers import Reader
 from tests.support.postgres import database_url, postgres  # noqa: F401
+from tests.support.redis_server import RedisServer
+from tests.support.service import Service
 
 
 @pytest.fixture
@@ -18,3 +20,18 @@ async def log(database_url):  # noqa: F811
 @pytest.fixture
 def admin():
     return Reader("acme", "ops")
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def logged(request, tmp_path_factory):
+    """The service with capture on, and the test module's `SETTINGS`. `.redis` is its Redis."""
+    folder = tmp_path_factory.mktemp("logged")
+    settings = {"capture": True, "linger": 0.2} | getattr(request.module, "SETTINGS", {})
+    if request.param == "postgresql":
+        settings["database_url"] = request.getfixturevalue("postgres").new_database()
+    with (
+        RedisServer(folder / "redis") as redis,
+        Service(folder, redis_url=redis.url, **settings) as service,
+    ):
+        service.redis = redis.client
+        yield service

@@ -1,8 +1,9 @@
 """The routes that read turns and their calls, and the one that stores a call's document."""
 
+from typing import Any
 from urllib.parse import unquote
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, ValidationInfo, model_validator
 from starlette.responses import Response
 
 from stepwire.api import log_shapes as shapes
@@ -12,6 +13,7 @@ from stepwire.api.routing import operation
 from stepwire.live.service import Live
 from stepwire.protocol import ids
 from stepwire.protocol.errors import not_found
+from stepwire.protocol.values import limits_of, tidy
 from stepwire.turnlog import conversations, documents, keys, search, traces, turns
 from stepwire.turnlog.filters import SearchFilters
 from stepwire.turnlog.interpretation import DocumentBody
@@ -25,6 +27,15 @@ class SearchQuery(SearchFilters, ListQuery):
     model_config = ConfigDict(extra="ignore")
 
     q: str = ""
+
+
+class Document(DocumentBody):
+    """The request and the response of a model call."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _storable(cls, given: Any, info: ValidationInfo) -> Any:
+        return tidy(given, limits_of(info))
 
 
 class TurnRoutes:
@@ -108,12 +119,12 @@ class TurnRoutes:
         f"{_MESSAGE}/steps/{{step_id}}/document",
         "agent",
         {200: shapes.DocumentStored, 202: shapes.DocumentDropped},
-        body=DocumentBody,
+        body=Document,
     )
     async def put_document(self, call: Call) -> Response:
         """Store the request and the response of a model step, if capture is on."""
         org, message_id, step_id = call.caller.org, call.message_id(), call.path("step_id")
-        body = await call.body(DocumentBody)
+        body = await call.body(Document)
         record = await self._live.reader.record(org, message_id)
         if record is None:
             await self._live.reader.snapshot(org, message_id, erased_too=True)

@@ -70,7 +70,12 @@ def _engine(url: str, *, serving: bool, **options: Any) -> AsyncEngine:
     async def connect() -> Any:
         # asyncpg reads the URL itself, so libpq's parameters, such as sslmode, work.
         limit = 30 if serving else None
-        connection = await asyncpg.connect(url, timeout=5, command_timeout=limit)
+        try:
+            connection = await asyncpg.connect(url, timeout=5, command_timeout=limit)
+        except (ValueError, OverflowError):
+            # Its own words may quote a part of the password.
+            cause = "STEPWIRE_DATABASE_URL is malformed. Check its port and its parameters"
+            raise ConnectionError(f"{cause}, and percent-encode the password") from None
         if serving:
             await connection.execute(_POSTGRES_SETUP)
         return connection

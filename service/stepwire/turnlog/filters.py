@@ -20,8 +20,10 @@ class Period(Input):
 
     @field_validator("since", "until", mode="before")
     @classmethod
-    def _keep_the_plus(cls, given: Any) -> Any:
-        """An offset's + that was typed into a URL arrives as a space."""
+    def _as_in_a_url(cls, given: Any) -> Any:
+        """There 0 is text, and the + of an offset that was typed arrives as a space."""
+        if given == "0":
+            return 0
         return _LOST_PLUS.sub(r"\1+\2", given) if isinstance(given, str) else given
 
     def id_range(self) -> tuple[int, int]:

@@ -100,7 +100,8 @@ async def _matches_in_postgres(
     recent = newest.limit(_RECENT).subquery()
     query = select(recent.c.rowid).where(recent.c.words.bool_op("@@")(wanted))
     ids = list(await connection.scalars(query.order_by(recent.c.rowid.desc()).limit(limit)))
-    if len(ids) == limit:
+    older = _entries(selection).order_by(search_index.c.rowid.desc()).offset(_RECENT).limit(1)
+    if len(ids) == limit or await connection.scalar(older) is None:
         return ids
     # Adding 0 keeps the planner from walking the ids again.
     rowid = search_index.c.rowid + 0
