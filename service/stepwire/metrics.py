@@ -31,6 +31,12 @@ OUTBOX_DEPTH = shared_gauge("stepwire_outbox_depth", "Messages that wait for the
 OUTBOX_AGE = shared_gauge("stepwire_outbox_age_seconds", "How long the oldest has waited.")
 
 VIEWERS = Gauge("stepwire_viewers", "Open streams.", ["transport"], multiprocess_mode="livesum")
+MAX_VIEWERS = Gauge("stepwire_max_viewers", "The cap on open streams.", multiprocess_mode="livesum")
+KEYS_STALE = Gauge(
+    "stepwire_keys_stale",
+    "Whether the last reload of the keys failed.",
+    multiprocess_mode="livemax",
+)
 RESUMES = Counter("stepwire_resumes", "Streams that were opened with a cursor.", ["outcome"])
 SLOW_VIEWERS_DROPPED = Counter("stepwire_slow_viewers_dropped", "Viewers cut for not reading.")
 REFUSALS = Counter("stepwire_refusals", "Requests and envelopes that were refused.", ["code"])
@@ -72,6 +78,7 @@ for _metric, _values in (
     (RESUMES, ("replay", "snapshot")),
     (VIEWER_EVENTS, ("reconnect", "duplicate", "hole")),
     (MESSAGES, _OUTCOMES),
+    (REFUSALS, ("internal", "unavailable", "too_many")),
 ):
     for _value in _values:
         _metric.labels(_value)

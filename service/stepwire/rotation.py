@@ -43,20 +43,24 @@ class Rotation:
             try:
                 keys = self._read()
             except StartError as error:
+                self._tell(None)
                 log.error("The keys stay as they were", cause=str(error))
                 return
             before = set(self._settings.keys)
             self._settings = self._settings.model_copy(update={"keys": keys})
-            for worker in list(self._workers):
-                try:
-                    worker.send(keys)
-                except BrokenPipeError:
-                    self._workers.remove(worker)
+            self._tell(keys)
             log.info(
                 "The keys were read again",
                 added=sorted(key.name for key in set(keys) - before),
                 withdrawn=sorted(key.name for key in before - set(keys)),
             )
+
+    def _tell(self, keys: list[Key] | None) -> None:
+        for worker in list(self._workers):
+            try:
+                worker.send(keys)
+            except BrokenPipeError:
+                self._workers.remove(worker)
 
     def _read(self) -> list[Key]:
         if self._config is None or os.environ.get(f"{PREFIX}KEYS"):

@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 import uvicorn
 import uvloop
 
+from stepwire import metrics
 from stepwire.api import connections
 from stepwire.app import App, Launch, running
 from stepwire.protocol.limits import MIB
@@ -73,9 +74,13 @@ async def _serve(
 
         def take_keys() -> None:
             try:
-                app.use_keys(keys.recv())
+                fresh = keys.recv()
             except EOFError:
                 loop.remove_reader(keys.fileno())
+                return
+            metrics.KEYS_STALE.set(fresh is None)
+            if fresh is not None:
+                app.use_keys(fresh)
 
         loop.add_reader(keys.fileno(), take_keys)
         os.set_blocking(keys.fileno(), True)  # uvloop undid that, and a long list comes in parts
@@ -91,6 +96,6 @@ def work(
 ) -> None:
     """Serve until SIGTERM, Ctrl-C, or the death of the process that started this one.
 
-    Each list that arrives on `keys` replaces the keys.
+    Each list that arrives on `keys` replaces the keys. None says that a reload failed.
     """
     uvloop.run(_serve(launch, listener, keys, on_ready))

@@ -72,6 +72,7 @@ class Seats:
         self._withdrawn: set[Key] = set()
         self.closing = False
         self.use_keys(settings.keys)
+        metrics.MAX_VIEWERS.set(settings.max_connections)
 
     def __len__(self) -> int:
         return len(self._taken)
