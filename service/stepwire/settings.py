@@ -22,9 +22,9 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from stepwire.protocol.limits import KIB, MIB, Limits
 from stepwire.protocol.values import AnyCase, Seconds
+from stepwire.redis_url import parse_redis_url
 
 PREFIX = "STEPWIRE_"
-_REDIS_SCHEMES = ("redis", "rediss", "unix")
 
 
 class StartError(Exception):
@@ -119,10 +119,8 @@ class Settings(BaseSettings, Limits):
     def _is_a_redis_url(cls, url: str | None) -> str | None:
         if not url:
             return None
-        scheme, _, rest = url.partition("://")
-        if scheme.lower() not in _REDIS_SCHEMES or not rest:
-            raise ValueError(f"should begin with {', '.join(s + '://' for s in _REDIS_SCHEMES)}")
-        return f"{scheme.lower()}://{rest}"
+        parse_redis_url(url)
+        return url
 
     @field_validator("database_url")
     @classmethod

@@ -46,7 +46,7 @@ class HealthRoutes:
         except Refusal:
             metrics.REDIS_UP.set(0)
         else:
-            metrics.REDIS_UP.set(1)
+            metrics.REDIS_UP.set(totals.complete)
             metrics.ACTIVE_MESSAGES.set(totals.unsettled.total())
             metrics.BUFFERED_EVENTS.set(totals.buffered_events)
             metrics.BUFFERED_BYTES.set(totals.buffered_bytes)

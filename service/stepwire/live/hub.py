@@ -7,7 +7,7 @@ from typing import Protocol
 
 import structlog
 
-from stepwire.live.backend import Backend
+from stepwire.live.backend import Backend, of_those_that_answer
 from stepwire.live.frames import Notice
 from stepwire.live.reader import Reader
 from stepwire.live.subscriber import Subscriber
@@ -101,9 +101,9 @@ class Hub:
                 async with asyncio.timeout(_CHECK_INTERVAL):
                     await self._check_due.wait()
             self._check_due.clear()
-            for lane in self._backend.by_lane(self._listeners, _scope).values():
-                with suppress(Refusal):
-                    await self._check(lane)
+            lanes = self._backend.by_lane(self._listeners, _scope).values()
+            with suppress(Refusal):
+                await of_those_that_answer(map(self._check, lanes))
 
     async def _check(self, topics: list[str]) -> None:
         """In slices, so that events for other viewers are not held up meanwhile."""

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import structlog
 
 from stepwire.live import scripts
-from stepwire.live.backend import Backend
+from stepwire.live.backend import Backend, of_those_that_answer
 from stepwire.live.decoding import decode_record
 from stepwire.live.reader import Reader
 from stepwire.live.totals import read_totals
@@ -57,13 +57,17 @@ class RedisOutbox:
 
     async def ack(self, records: Sequence[Record]) -> None:
         lanes = self._backend.by_lane(records, lambda record: ids.scope_of(record.message_id))
-        for lane, own in lanes.items():
-            stored = [{"id": r.message_id, "history": r.history, "version": r.version} for r in own]
-            await self._backend.run(scripts.OUTBOX_ACK, lane, stored)
+        await of_those_that_answer(self._ack(lane, own) for lane, own in lanes.items())
+
+    async def _ack(self, lane: int, records: Sequence[Record]) -> None:
+        stored = [{"id": r.message_id, "history": r.history, "version": r.version} for r in records]
+        await self._backend.run(scripts.OUTBOX_ACK, lane, stored)
 
     async def missing(self, message_ids: Collection[str]) -> set[str]:
-        standing = await self._reader.standing(message_ids)
-        return {message_id for message_id, cursor in standing.items() if not cursor}
+        """A message on a node that is away is not known to be missing."""
+        lanes = self._backend.by_lane(message_ids, ids.scope_of).values()
+        answers = await of_those_that_answer(map(self._reader.standing, lanes))
+        return {key for standing in answers for key, cursor in standing.items() if not cursor}
 
     async def backlog(self) -> Backlog:
         return (await read_totals(self._backend)).outbox

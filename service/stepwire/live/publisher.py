@@ -5,6 +5,7 @@ from typing import Any
 
 from stepwire import metrics
 from stepwire.live import encoding
+from stepwire.live.backend import redis_is_away
 from stepwire.live.opener import Job, Opener
 from stepwire.live.writer import Result, Writer
 from stepwire.protocol import ids
@@ -141,6 +142,8 @@ class Publisher:
                 limit = past(setting, getattr(self._settings, setting))
                 code = "too_large" if setting.endswith("_bytes") else "limit"
                 return Refusal(code, f"{place} does not fit in the message: {limit}. End it.")
+            case "away":
+                return redis_is_away()
             case "unavailable":
                 return no_turn_log()
             case _:

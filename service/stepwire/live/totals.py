@@ -17,6 +17,8 @@ class Totals:
     buffered_events: int
     buffered_bytes: int
     outbox: Backlog
+    # False while a Cluster node is away. The figures are then those of the others.
+    complete: bool
 
 
 async def read_totals(backend: Backend) -> Totals:
@@ -29,4 +31,5 @@ async def read_totals(backend: Backend) -> Totals:
             depth=sum(lane["outbox"] for lane in lanes),
             age_seconds=max(lane["outbox_age"] for lane in lanes) / 1000,
         ),
+        complete=len(lanes) == len(backend.lanes),
     )

@@ -13,6 +13,7 @@ from stepwire.live.batcher import Batcher
 from stepwire.live.opener import Job, Opener
 from stepwire.live.tasks import Tasks
 from stepwire.protocol import ids
+from stepwire.protocol.errors import Refusal
 
 Result = dict[str, Any]
 
@@ -47,11 +48,18 @@ class _Ticket:
         order = self.order
         order.results[self.place] = result
         order.left -= 1
-        if not order.left and not order.done.done():
+        if order.left or order.done.done():
+            return
+        if "error" in result and all("error" in each for each in order.results):
+            order.done.set_exception(result["error"])
+        else:
             order.done.set_result(order.results)
 
     def fail(self, error: Exception) -> None:
-        if not self.order.done.done():
+        if isinstance(error, Refusal):
+            # On a Cluster, the request's jobs for the other nodes must still get their receipts.
+            self.finish({"refused": "away", "error": error})
+        elif not self.order.done.done():
             self.order.done.set_exception(error)
 
 
