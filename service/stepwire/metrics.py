@@ -34,7 +34,7 @@ VIEWERS = Gauge("stepwire_viewers", "Open streams.", ["transport"], multiprocess
 MAX_VIEWERS = Gauge("stepwire_max_viewers", "The cap on open streams.", multiprocess_mode="livesum")
 KEYS_STALE = Gauge(
     "stepwire_keys_stale",
-    "Whether the last reload of the keys failed.",
+    "Whether the last reload of keys failed.",
     multiprocess_mode="livemax",
 )
 RESUMES = Counter("stepwire_resumes", "Streams that were opened with a cursor.", ["outcome"])
