@@ -110,7 +110,7 @@ class Access:
 
     def use_keys(self, keys: Sequence[Key]) -> None:
         """From now on these alone count, and the tokens that they signed."""
-        self._keys = keys or ([_OPEN_KEY] if self.is_open else [])
+        self.keys = keys or ([_OPEN_KEY] if self.is_open else [])
         self._by_secret = {_digest(key.secret.get_secret_value()): Caller(key) for key in keys}
 
     def identify(self, credential: str | None, *, in_url: bool = False) -> Caller:
@@ -162,7 +162,7 @@ class Access:
     def _viewer(self, token: str) -> Caller:
         try:
             name = jwt.get_unverified_header(token).get("kid")
-            for key in self._keys:
+            for key in self.keys:
                 if key.name == name and (claims := _verified(token, key)) is not None:
                     valid = validate(_Claims, claims, self._settings, "token")
                     scopes = frozenset(scope.lower() for scope in valid.scopes or ())
