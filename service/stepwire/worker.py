@@ -55,6 +55,7 @@ class _Server(uvicorn.Server):
             server.close()
         self._seats.close()
         await asyncio.sleep(0.05)  # lets each stream say why it ends
+        await self._lobby.close()
         await super().shutdown(sockets)
 
 

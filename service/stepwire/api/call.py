@@ -1,9 +1,8 @@
 """One request as a handler sees it, and the replies that it can give."""
 
-import gzip
-import io
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -17,8 +16,11 @@ from stepwire.api.access import Access, Caller
 from stepwire.live.frames import encode
 from stepwire.protocol.errors import Refusal
 from stepwire.protocol.limits import Limits, past
-from stepwire.protocol.parsing import Model, load_json, validate
+from stepwire.protocol.parsing import VIEWER_SHARE, Model, load_json, validate
 from stepwire.protocol.values import Id
+
+_GZIP = 16 + zlib.MAX_WBITS
+_GZIP_MEMBERS = 16
 
 
 class Query(BaseModel):
@@ -84,11 +86,15 @@ class Call:
 
     async def body(self, model: type[Model], *, optional: bool = False) -> Model:
         raw = await self.raw()
-        given = {} if optional and not raw.strip() else load_json(raw, self.limits)
+        given = {} if optional and not raw.strip() else self._parsed(raw)
         return validate(model, given, self.limits)
 
     async def json(self) -> Any:
-        return load_json(await self.raw(), self.limits)
+        return self._parsed(await self.raw())
+
+    def _parsed(self, raw: bytes) -> Any:
+        is_viewer = hasattr(self, "caller") and self.caller.token is not None
+        return load_json(raw, self.limits, VIEWER_SHARE if is_viewer else 1)
 
     async def raw(self) -> bytes:
         """The body after gunzip. One over the limit is refused before the rest of it is read."""
@@ -117,14 +123,18 @@ def _too_large(limit: int) -> Refusal:
 
 
 def _gunzip(packed: bytes, limit: int) -> bytes:
-    try:
-        with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
-            body = file.read(limit + 1)
-    except (OSError, EOFError, zlib.error):
-        raise Refusal("invalid", "The body is not whole gzip, as Content-Encoding says.") from None
-    if len(body) > limit:
-        raise _too_large(limit)
-    return body
+    """Not with the gzip module, which spends seconds on a body of many empty members."""
+    body = b""
+    with suppress(zlib.error):
+        for _ in range(_GZIP_MEMBERS):
+            member = zlib.decompressobj(_GZIP)
+            body += member.decompress(packed, limit + 1 - len(body))
+            if len(body) > limit:
+                raise _too_large(limit)
+            packed = member.unused_data
+            if member.eof and not packed:
+                return body
+    raise Refusal("invalid", "The body is not whole gzip, as Content-Encoding says.")
 
 
 def json_reply(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -14,7 +14,7 @@ from typing import Any
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from stepwire.api.call import refusal_reply
-from stepwire.api.seats import Seats
+from stepwire.api.seats import Seats, shutting_down
 from stepwire.protocol.errors import Refusal
 from stepwire.protocol.limits import KIB, MIB, past
 from stepwire.settings import Settings
@@ -69,6 +69,15 @@ class Lobby:
         while self._bytes_left < 0:
             next(iter(self._bytes)).dismiss(_crowded())
         return held
+
+    async def close(self) -> None:
+        """A request that is still arriving gets a moment, and is then told to try elsewhere."""
+        for _ in range(20):
+            if not self._bytes:
+                return
+            await asyncio.sleep(0.05)
+        for connection in list(self._bytes):
+            connection.dismiss(shutting_down())
 
     def dismiss_overdue(self) -> None:
         now, limit = time.monotonic(), past("request_timeout", self._timeout)

@@ -20,7 +20,7 @@ from stepwire.live.viewer import has_room
 from stepwire.protocol import cursors
 from stepwire.protocol.errors import Refusal, not_found
 from stepwire.protocol.limits import past
-from stepwire.protocol.parsing import load_json, validate
+from stepwire.protocol.parsing import VIEWER_SHARE, load_json, validate
 from stepwire.protocol.values import AnyCase, Count, Id, Input, Value
 from stepwire.settings import Settings
 
@@ -94,7 +94,8 @@ class _Session(FrameQueue):
                 return
             given = None
             try:
-                given = load_json(message.get("text") or message.get("bytes") or "", self._settings)
+                frame = message.get("text") or message.get("bytes") or ""
+                given = load_json(frame, self._settings, VIEWER_SHARE)
                 await self._do(validate(Op, given, self._settings))
             except Refusal as refusal:
                 self._refuse(refusal, self._echo(given))

@@ -16,9 +16,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from stepwire.otel.wire import has_more_fields
 from stepwire.protocol.errors import Refusal
 from stepwire.protocol.genai import OPTIONS, Span
-from stepwire.protocol.limits import Limits
+from stepwire.protocol.limits import Limits, too_many_values
 from stepwire.protocol.parsing import load_json
 from stepwire.protocol.values import clean
 
@@ -45,6 +46,8 @@ def decode(body: bytes, encoding: str, limits: Limits) -> tuple[list[Span], int]
     request = ExportTraceServiceRequest()
     try:
         if encoding == PROTOBUF:
+            if has_more_fields(body, request.DESCRIPTOR, limits.max_body_values):
+                raise Refusal("too_large", too_many_values(limits))
             request.ParseFromString(body)
         elif isinstance(given := load_json(body, limits), dict):
             json_format.ParseDict(_as_protobuf_json(given), request, ignore_unknown_fields=True)

@@ -8,6 +8,7 @@ MIB = 1024 * KIB
 
 class Limits(BaseModel):
     max_body_bytes: PositiveInt = 8 * MIB
+    max_body_values: PositiveInt = 1_000_000
     max_envelope_events: PositiveInt = 1000
     max_request_envelopes: PositiveInt = 1000
     max_text_bytes: PositiveInt = 2 * MIB
@@ -18,6 +19,11 @@ class Limits(BaseModel):
     # A snapshot nests a value three levels deeper, and must stay inside what JSON parsers take.
     max_nesting: int = Field(default=32, ge=1, le=100)
     max_id_length: PositiveInt = 200
+
+
+def too_many_values(limits: Limits, share: int = 1) -> str:
+    part = f", and a viewer or a socket may use 1/{share} of that" if share > 1 else ""
+    return f"The body has too many values: {past('max_body_values', limits.max_body_values)}{part}."
 
 
 def past(setting: str, limit: float) -> str:

@@ -1,6 +1,7 @@
 """From a caller's bytes to a model, or to a refusal that names the place and the cause."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -8,13 +9,20 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from stepwire.protocol.errors import Refusal
-from stepwire.protocol.limits import Limits, past
+from stepwire.protocol.limits import Limits, past, too_many_values
 from stepwire.protocol.values import clean
 
 Model = TypeVar("Model", bound=BaseModel)
 
 # A union's tag begins with this, so that it can be left out of a place.
 TAG = "\x00"
+
+# Parsing holds up every stream of the process, and anyone may be a viewer or open a socket.
+VIEWER_SHARE = 16
+# One that never ends matches too, or each of its escaped quotes would start a search to the end.
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+# Each would take a kilobyte to describe.
+_MOST_FAULTS = 10_000
 
 _CAUSES = {
     "missing": "is missing",
@@ -26,8 +34,26 @@ _CAUSES = {
 }
 
 
-def load_json(body: bytes | str, limits: Limits) -> Any:
-    """NaN and half surrogates get through, so that validation can place or mend them."""
+def _has_more_values(body: bytes | str, most: int) -> bool:
+    """Without building them: two bytes of JSON can take a hundred of memory."""
+    if len(body) <= most:
+        return False
+    data = body.encode(errors="replace") if isinstance(body, str) else body
+    if sum(map(data.count, b",[{")) <= most:
+        return False
+    # In UTF-16 or -32, which the parser takes too, the pattern would not find the strings.
+    if b"\x00" not in data:
+        data = _STRING.sub(b"", data, count=2 * most + 1)
+    return sum(map(data.count, b",[{")) > most
+
+
+def load_json(body: bytes | str, limits: Limits, share: int = 1) -> Any:
+    """NaN and half surrogates get through, so that validation can place or mend them.
+
+    `share` divides the limit on values.
+    """
+    if _has_more_values(body, limits.max_body_values // share):
+        raise Refusal("too_large", too_many_values(limits, share))
     try:
         return json.loads(body)
     except json.JSONDecodeError as error:
@@ -47,6 +73,9 @@ def validate(model: type[Model], given: Any, limits: Limits, *within: str | int)
     try:
         valid: Model = model.__pydantic_validator__.validate_python(given, context=limits)
     except ValidationError as error:
+        if error.error_count() > _MOST_FAULTS:
+            faults = f"{error.error_count():,} unknown keys or wrong values"
+            raise Refusal("invalid", f"The body has {faults}. See /openapi.json.") from None
         found = error.errors(include_url=False, include_input=False)
         # A misspelt key also makes one missing, and is the cause to name.
         first = next((each for each in found if each["type"] == "extra_forbidden"), found[0])

@@ -7,7 +7,7 @@ from typing import Any
 
 from stepwire.protocol.errors import Refusal
 from stepwire.protocol.limits import Limits
-from stepwire.protocol.parsing import load_json
+from stepwire.protocol.parsing import VIEWER_SHARE, load_json
 
 VERSIONS = ("1.0.0", "2.0.0")
 
@@ -33,7 +33,7 @@ def decode(frame: str | bytes, limits: Limits) -> Push:
     if isinstance(frame, bytes):
         return _decode_binary(frame, limits)
     values: Any
-    match load_json(frame, limits):
+    match load_json(frame, limits, VIEWER_SHARE):
         case dict() as fields:
             values = [fields.get(key) for key in _KEYS]
         case other:
@@ -53,7 +53,7 @@ def _decode_binary(frame: bytes, limits: Limits) -> Push:
         frame[start:end].decode(errors="replace") for start, end in pairwise(ends)
     )
     body = frame[ends[-1] :]
-    payload = load_json(body, limits) if frame[6] == _JSON_ENCODING else body
+    payload = load_json(body, limits, VIEWER_SHARE) if frame[6] == _JSON_ENCODING else body
     return Push(join_ref, ref, topic, "broadcast", {"event": event, "payload": payload})
 
 
