@@ -38,7 +38,9 @@ def produce(service, message, events, chance):
     while sent < len(events):
         start = max(sent - chance.choice([0, 0, 1, 7]), 0)
         end = sent + chance.randint(0, 9)
-        sent = service.publish(message, *events[start:end], producer="p", index=start)["next_index"]
+        sent = service.publish(message, *events[start:end], producer="run", index=start)[
+            "next_index"
+        ]
 
 
 def watch(service, conversation, message, chance):

@@ -137,7 +137,11 @@ class Connection(HttpToolsProtocol):
             self._lobby.leave(self)
 
     def on_response_complete(self) -> None:
-        super().on_response_complete()
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self.transport.is_closing():
+            # The lobby ends idle connections, so uvicorn's timer for each request is not needed.
+            self.flow.resume_reading()
         is_idle = self.phase is _Phase.BETWEEN_REQUESTS and self._is_answered()
         if is_idle and not self.transport.is_closing():
             self._lobby.enter(self)

@@ -8,17 +8,21 @@ from stepwire.api.access import Caller
 from stepwire.api.call import Call, counted, json_reply
 from stepwire.api.routing import operation
 from stepwire.api.shapes import ErrorReply, OpenedMessage, Receipt
+from stepwire.api.takeover import Accepted
+from stepwire.live.frames import encode
 from stepwire.live.opener import Job
+from stepwire.live.plain import plain_job
 from stepwire.live.publisher import append_job, envelope_job
 from stepwire.live.service import Live
 from stepwire.protocol import ids
 from stepwire.protocol.envelopes import Batch, Envelope, NewMessage
 from stepwire.protocol.errors import Refusal
 from stepwire.protocol.events import Event
-from stepwire.protocol.limits import past
+from stepwire.protocol.limits import Limits, past
 from stepwire.protocol.parsing import validate
 from stepwire.protocol.reducer import Snapshot
 from stepwire.protocol.values import Id, Input
+from stepwire.settings import Key
 
 
 class CancelRequest(Input):
@@ -54,28 +58,26 @@ class PublishRoutes:
         {202: Receipt | list[Receipt | ErrorReply]},
         body=Envelope | list[Envelope],
     )
-    async def post_envelopes(self, call: Call) -> Response:
+    async def post_envelopes(self, call: Call) -> Accepted:
         """Post an envelope, or an array of envelopes for any number of messages.
 
         In an array, a refused envelope has an error in its place and the others go through.
         """
         given, key, limits = await call.json(), call.caller.key, call.limits
         if not isinstance(given, list):
-            envelope = validate(Envelope, given, limits)
-            return await self._post(envelope_job(key.org, key.name, envelope))
+            return await self._post(_job(key, given, limits))
         if len(given) > limits.max_request_envelopes:
             limit = past("max_request_envelopes", limits.max_request_envelopes)
             raise Refusal("limit", f"The body has {len(given):,} envelopes and {limit}. Split it.")
         jobs: list[Job | Refusal] = []
         for place, each in enumerate(given):
             try:
-                envelope = validate(Envelope, each, limits, place)
-                jobs.append(envelope_job(key.org, key.name, envelope))
+                jobs.append(_job(key, each, limits, place))
             except Refusal as refusal:
                 jobs.append(refusal)
         done = iter(await self._live.publisher.publish([j for j in jobs if isinstance(j, Job)]))
         results = (next(done) if isinstance(job, Job) else job for job in jobs)
-        return json_reply([counted(r) if isinstance(r, Refusal) else r for r in results], 202)
+        return Accepted(encode([counted(r) if isinstance(r, Refusal) else r for r in results]))
 
     @operation(
         "POST",
@@ -84,7 +86,7 @@ class PublishRoutes:
         {202: Receipt},
         body=Event | list[Event] | Batch,
     )
-    async def post_events(self, call: Call) -> Response:
+    async def post_events(self, call: Call) -> Accepted:
         """Post an event, an array of events, or an envelope without its address."""
         message_id, key = call.message_id(), call.caller.key
         batch = validate(Batch, _as_batch(await call.json()), call.limits)
@@ -111,11 +113,17 @@ class PublishRoutes:
         message_id = await cancel_request(self._live, caller, conversation_id, request_id)
         return json_reply(await self._live.reader.snapshot(caller.org, message_id, erased_too=True))
 
-    async def _post(self, job: Job) -> Response:
+    async def _post(self, job: Job) -> Accepted:
         [receipt] = await self._live.publisher.publish([job])
         if isinstance(receipt, Refusal):
             raise receipt
-        return json_reply(receipt, 202)
+        return Accepted(encode(receipt))
+
+
+def _job(key: Key, given: Any, limits: Limits, *place: int) -> Job:
+    return plain_job(key.org, key.name, given, limits) or envelope_job(
+        key.org, key.name, validate(Envelope, given, limits, *place)
+    )
 
 
 def _as_batch(given: Any) -> Any:

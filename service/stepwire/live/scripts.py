@@ -13,7 +13,7 @@ class Script:
 
 WRITING = ("message", "actions", "events", "append", "jobs")
 
-WRITE = Script(*WRITING, "relay", "write")
+WRITE = Script(*WRITING, "relay", "plain", "write")
 SWEEP = Script("message", "actions", "events", "sweep")
 ERASE = Script("message", "erase")
 READ = Script("read")

@@ -50,6 +50,8 @@ def limits_of(info: ValidationInfo) -> Limits:
 
 def clean(text: str) -> str:
     """Text that UTF-8 and SQL can hold: NUL and half a surrogate pair become U+FFFD."""
+    if text.isascii() and "\x00" not in text:
+        return text
     return _UNSTORABLE.sub("\ufffd", text)
 
 

@@ -5,8 +5,8 @@
 local results = {}
 for i, name in ipairs(request) do
   if string.sub(name, 1, 4) == 'msg_' then
-    local head = load(name).head
-    results[i] = head and head.cursor or ''
+    local tip = redis.call('HGET', address(name).key, 'tip')
+    results[i] = tip and select(7, struct.unpack(TIP, tip)) or ''
   else
     results[i] = redis.call('ZRANGE', conversation_key(name), -1, -1, 'WITHSCORES')[2] or ''
   end

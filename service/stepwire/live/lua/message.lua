@@ -15,10 +15,13 @@ local function time_since_creation(m, name)
 end
 
 -- The first line of a broadcast is its kind, the message, and the cursors before and after it.
+local function publish(prefix, scope, kind, id, previous, cursor, body)
+  local payload = kind .. ' ' .. id .. ' ' .. previous .. ' ' .. cursor .. '\n' .. body
+  redis.call('SPUBLISH', prefix .. scope .. settings.channel_suffix, payload)
+end
+
 local function broadcast(m, kind, previous, body)
-  local channel = m.prefix .. m.scope .. settings.channel_suffix
-  local line = kind .. ' ' .. m.id .. ' ' .. previous .. ' ' .. m.head.cursor .. '\n'
-  redis.call('SPUBLISH', channel, line .. body)
+  publish(m.prefix, m.scope, kind, m.id, previous, m.head.cursor, body)
 end
 
 local function push(key, entry)
@@ -27,18 +30,22 @@ local function push(key, entry)
   end
 end
 
--- Gives an event its number. `members` is its JSON without the closing brace.
+-- Gives an event's frame and its cursor. `members` is its JSON without the closing brace.
+local function stamp(members, id, number, at)
+  local seq = digits(number)
+  local cursor = seq .. '-' .. TAG
+  return 'id: ' .. cursor .. '\ndata: ' .. members .. ',"message_id":"' .. id .. '","seq":' .. seq
+    .. ',"cursor":"' .. cursor .. '","at":' .. (at or NOW) .. '}\n\n', cursor
+end
+
 local function emit(m, members, at, is_delta)
   local head = m.head
   if not m.frames then
     m.frames, m.previous = {}, head.cursor
   end
   head.seq = head.seq + 1
-  local seq = digits(head.seq)
-  local cursor = seq .. '-' .. TAG
+  local frame, cursor = stamp(members, m.id, head.seq, at)
   head.cursor = cursor
-  local frame = 'id: ' .. cursor .. '\ndata: ' .. members .. ',"message_id":"' .. m.id
-    .. '","seq":' .. seq .. ',"cursor":"' .. cursor .. '","at":' .. (at or NOW) .. '}\n\n'
   m.frames[#m.frames + 1] = frame
   if not is_delta then
     push(m.key .. ':journal', string.sub(frame, #cursor + 12, -3))
@@ -137,37 +144,39 @@ local function create(m, options)
   broadcast(m, 'new', '-', '{"created_at":' .. digits(m.head.created_at) .. stored .. '}')
 end
 
-local function count_buffered(m, events, bytes)
+local function count_buffered(prefix, events, bytes)
   buffered.events, buffered.bytes = buffered.events + events, buffered.bytes + bytes
-  buffered.key = m.prefix .. 'buffered'
+  buffered.prefix = prefix
 end
 
-local function buffer(m, frames, size)
-  local head, key = m.head, m.key .. ':buffer'
-  local events, bytes = head.buffer_events + #frames, head.buffer_bytes + size
+-- Adds frames of `size` bytes to a buffer. It takes and gives the buffer's events, bytes and floor.
+local function buffer(prefix, id, frames, size, had_events, had_bytes, floor)
+  local key = prefix .. id .. ':buffer'
+  local events, bytes = had_events + #frames, had_bytes + size
   for first = 1, #frames, 1000 do -- Lua's stack takes only so many arguments
     redis.call('RPUSH', key, unpack(frames, first, math.min(first + 999, #frames)))
   end
-  if head.buffer_events == 0 then
+  if had_events == 0 then
     redis.call('PEXPIRE', key, PINNED)
   end
   while events > settings.buffer_events or bytes > settings.buffer_bytes do
     local oldest = redis.call('LPOP', key)
     if not oldest then -- a Redis that evicts keys has taken it
-      events, bytes, head.floor = 0, 0, head.cursor
+      events, bytes, floor = 0, 0, ''
       break
     end
     events, bytes = events - 1, bytes - #oldest
-    head.floor = string.sub(oldest, 5, string.find(oldest, '\n', 5, true) - 1)
+    floor = string.sub(oldest, 5, string.find(oldest, '\n', 5, true) - 1)
     count('evictions')
   end
-  count_buffered(m, events - head.buffer_events, bytes - head.buffer_bytes)
-  head.buffer_events, head.buffer_bytes = events, bytes
+  count_buffered(prefix, events - had_events, bytes - had_bytes)
+  count('events', #frames)
+  return events, bytes, floor
 end
 
 local function count_as_settled(m)
   count_unsettled(m, -1)
-  count_buffered(m, -m.head.buffer_events, -m.head.buffer_bytes)
+  count_buffered(m.prefix, -m.head.buffer_events, -m.head.buffer_bytes)
   redis.call('ZREM', m.prefix .. 'deadlines', m.id)
 end
 
@@ -196,8 +205,8 @@ local function commit(m, ...)
       frames[#frames] = string.sub(frames[#frames], 1, -4) .. ',"settled":true}\n\n'
     end
     local body = frames[2] and table.concat(frames) or frames[1]
-    buffer(m, frames, #body)
-    count('events', #frames)
+    head.buffer_events, head.buffer_bytes, head.floor =
+      buffer(m.prefix, m.id, frames, #body, head.buffer_events, head.buffer_bytes, head.floor)
     if settles then
       head.settled, m.changed = true, true
       count_as_settled(m)
@@ -213,17 +222,18 @@ local function commit(m, ...)
   if m.changed then
     add_to_outbox(m)
   end
-  redis.call('HSET', m.key, 'head', cmsgpack.pack(head), ...)
+  save_head(m, ...)
 end
 
 -- What a script that changes messages returns.
 local function reply(results)
   -- Only the sum over the shards has a meaning, so one shard takes the whole call's change.
   if buffered.events ~= 0 or buffered.bytes ~= 0 then
-    local events = redis.call('HINCRBY', buffered.key, 'events', buffered.events)
-    local bytes = redis.call('HINCRBY', buffered.key, 'bytes', buffered.bytes)
+    local key = buffered.prefix .. 'buffered'
+    local events = redis.call('HINCRBY', key, 'events', buffered.events)
+    local bytes = redis.call('HINCRBY', key, 'bytes', buffered.bytes)
     if events == 0 and bytes == 0 then
-      redis.call('DEL', buffered.key)
+      redis.call('DEL', key)
     end
   end
   return cjson.encode({ results, tally, timings })

@@ -22,7 +22,8 @@ local NOW = digits(now)
 local PINNED = '2592000000'
 
 -- A message is one hash, and up to five keys beside it:
---   head           the table that `load` gives, as MessagePack
+--   tip            what each delta changes, as a struct of the form TIP
+--   head           the rest of the table that `load` gives, as MessagePack
 --   options        members of a JSON object, each after a comma
 --   actions        the state of each action, as MessagePack
 --   p:PRODUCER     its next index, or -1 once it was taken over
@@ -36,6 +37,10 @@ local PARTS = {
   ':journal', -- list: every event that is no delta, for the snapshot
   ':private', -- list: what only the turn log gets (W7)
 }
+
+-- seq, buffer_events, buffer_bytes, text_bytes, text_length, heard_at, cursor, floor; and then,
+-- for plain.lua, the bytes kept beside the text, and who may add deltas without a further check.
+local TIP = '<ddddddssds'
 
 local function shard_prefix(shard)
   return 'sw1:{' .. digits(shard) .. '}:'
@@ -63,19 +68,32 @@ end
 -- `m.head` is nil if Redis does not have the message.
 local function load(id, producer)
   local m = address(id)
-  local head
-  if producer then
-    local found = redis.call('HMGET', m.key, 'head', 'p:' .. producer)
-    head, m.next_index = found[1], found[2] and tonumber(found[2])
-  else
-    head = redis.call('HGET', m.key, 'head')
+  local found = redis.call('HMGET', m.key, 'head', 'tip', 'p:' .. (producer or ''))
+  if found[1] then
+    local head = cmsgpack.unpack(found[1])
+    head.seq, head.buffer_events, head.buffer_bytes, head.text_bytes, head.text_length,
+      head.heard_at, head.cursor, head.floor = struct.unpack(TIP, found[2])
+    m.head, m.next_index = head, producer and tonumber(found[3])
   end
-  m.head = head and cmsgpack.unpack(head) or nil
   return m
 end
 
-local function save_head(m)
-  redis.call('HSET', m.key, 'head', cmsgpack.pack(m.head))
+-- Any further arguments are fields and values for the hash.
+local function save_head(m, ...)
+  local head, rest = m.head, {}
+  -- All that makes a delta more than an append: see APPLY.text and add_delta.
+  local is_plain = head.state == 'running' and head.text_bytes > 0 and not head.text_half
+  local tip = struct.pack(
+    TIP, head.seq, head.buffer_events, head.buffer_bytes, head.text_bytes, head.text_length,
+    head.heard_at, head.cursor, head.floor, head.bytes + (head.reasoning_bytes or 0),
+    is_plain and head.author and head.org .. '\n' .. head.author or ''
+  )
+  for name, value in pairs(head) do
+    rest[name] = value
+  end
+  rest.seq, rest.buffer_events, rest.buffer_bytes, rest.text_bytes = nil, nil, nil, nil
+  rest.text_length, rest.heard_at, rest.cursor, rest.floor = nil, nil, nil, nil
+  redis.call('HSET', m.key, 'head', cmsgpack.pack(rest), 'tip', tip, ...)
 end
 
 local function expire_in(m, milliseconds)

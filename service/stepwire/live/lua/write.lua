@@ -2,6 +2,6 @@
 
 local results = {}
 for i, job in ipairs(request) do
-  results[i] = job.relay and run_relay(job) or run(job)
+  results[i] = job.plain and append_plain(job) or job.relay and run_relay(job) or run(job)
 end
 return reply(results)
