@@ -1,0 +1,23 @@
+# Only these paths are public: /metrics takes no key, and the console is for operators.
+# Set up your controller as docs/deploy.md says under "Any other proxy".
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: stepwire
+spec:
+  tls:
+    - hosts: [stepwire.example.com]
+      secretName: stepwire-tls
+  rules:
+    - host: stepwire.example.com
+      http:
+        paths:
+          - path: /v1
+            pathType: Prefix
+            backend: { service: { name: stepwire, port: { name: http } } }
+          - path: /realtime
+            pathType: Prefix
+            backend: { service: { name: stepwire, port: { name: http } } }
+          - path: /client
+            pathType: Prefix
+            backend: { service: { name: stepwire, port: { name: http } } }
