@@ -1,7 +1,7 @@
 """The background work of O3: each trace that is due becomes a turn, or joins one."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import structlog
@@ -18,19 +18,16 @@ from stepwire.protocol.parsing import validate
 from stepwire.protocol.record import Record
 from stepwire.settings import Settings
 from stepwire.turnlog.archive import SqlArchive
-from stepwire.turnlog.filters import Filters
+from stepwire.turnlog.by_trace import messages_by_trace
 from stepwire.turnlog.log import TurnLog
-from stepwire.turnlog.readers import Reader
-from stepwire.turnlog.turns import list_turns
 
 logger = structlog.get_logger()
 
 _INTERVAL = 0.3
-_BATCH = 50
+_BATCH = 100
 _RETRY_SECONDS = 2
 # One record that the turn log cannot store keeps the outbox old for good.
 _OUTBOX_PATIENCE = 30
-_MESSAGES_A_TRACE = 100
 
 
 class SpanTurns:
@@ -44,37 +41,66 @@ class SpanTurns:
             self._live.tasks.every(_INTERVAL, partial(self._work, lane))
 
     async def _work(self, lane: int) -> None:
-        while traces := await self._live.spans.take(lane, _BATCH):
-            lag = (await self._live.outbox.backlog()).age_seconds
-            await asyncio.gather(*(self._attend(trace, lag) for trace in traces))
+        pending = self._live.spans
+        while traces := await pending.take(lane, _BATCH):
+            # Only the turn log finds a message by its trace id. Were the message still in the
+            # outbox, its spans would become a second turn.
+            lag = min((await self._live.outbox.backlog()).age_seconds, _OUTBOX_PATIENCE)
+            ready = [trace for trace in traces if trace.waited >= lag]
+            early = (pending.postpone(trace, _INTERVAL) for trace in traces if trace.waited < lag)
+            await asyncio.gather(*early)
+            try:
+                messages = await self._messages(ready) if ready else []
+            except Refusal:
+                await asyncio.gather(*(pending.postpone(t, _RETRY_SECONDS) for t in ready))
+                return
+            await asyncio.gather(*map(self._attend, ready, messages))
 
-    async def _attend(self, trace: PendingTrace, outbox_lag: float) -> None:
-        spans = self._live.spans
-        # Only the turn log finds a message by its trace id. Were the message still in the outbox,
-        # its spans would become a second turn.
-        if trace.waited < min(outbox_lag, _OUTBOX_PATIENCE):
-            return await spans.postpone(trace, _INTERVAL)
+    async def _messages(self, traces: Sequence[PendingTrace]) -> list[list[Record]]:
+        """For each trace, those that it belongs to: as Redis has them, if it does."""
+        database = self._log.database
+        tagged = await messages_by_trace(database, [(trace.org, trace.id) for trace in traces])
+        wanted = [
+            ingest.candidates(trace.org, trace.id, trace.spans)
+            | {*trace.message_ids, *tagged.get((trace.org, trace.id), ())}
+            for trace in traces
+        ]
+        asked = {(t.org, key) for t, own in zip(traces, wanted, strict=True) for key in own}
+        live = await asyncio.gather(*(self._live.reader.record(*each) for each in asked))
+        records = [record for record in live if record]
+        gone = asked - {(record.org, record.message_id) for record in records}
+        logged = await SqlArchive(database).find({key for _, key in gone})
+        found = {(r.org, r.message_id): r for r in (*logged.values(), *records)}
+        return [
+            [found[trace.org, key] for key in own if (trace.org, key) in found]
+            for trace, own in zip(traces, wanted, strict=True)
+        ]
+
+    async def _attend(self, trace: PendingTrace, records: Sequence[Record]) -> None:
         try:
-            await self._assemble(trace)
+            await self._assemble(trace, records)
         except Exception as error:
             if isinstance(error, Refusal) and error.code in ("unavailable", "too_many"):
-                return await spans.postpone(trace, _RETRY_SECONDS)
+                await self._live.spans.postpone(trace, _RETRY_SECONDS)
+                return
             cause = error.message if isinstance(error, Refusal) else type(error).__name__
             logger.error("A trace cannot become a turn", trace_id=trace.id, cause=cause)
-            await spans.done(trace, ())
-        return None
+            await self._live.spans.done(trace, ())
 
-    async def _assemble(self, trace: PendingTrace) -> None:
+    async def _assemble(self, trace: PendingTrace, records: Sequence[Record]) -> None:
         try:
-            await self._publish(trace, trace.spans)
+            await self._publish(trace, trace.spans, records)
         except Refusal as refusal:
             if refusal.code not in ("too_large", "limit"):
                 raise
-            await self._publish(trace, [span.without_content() for span in trace.spans])
+            # Some envelopes may have gone through, so the records are read again.
+            [records] = await self._messages([trace])
+            await self._publish(trace, [span.without_content() for span in trace.spans], records)
 
-    async def _publish(self, trace: PendingTrace, spans: Collection[Reading]) -> None:
+    async def _publish(
+        self, trace: PendingTrace, spans: Collection[Reading], records: Sequence[Record]
+    ) -> None:
         settings, pending = self._settings, self._live.spans
-        records = await self._messages(trace)
         patience = settings.idle_timeout - trace.silence
         plan = ingest.plan(trace.id, spans, records, settings, overdue=patience <= 0)
         if plan is None:
@@ -91,14 +117,3 @@ class SpanTurns:
         if plan.held:
             return await pending.postpone(trace, _RETRY_SECONDS)
         return await pending.done(trace, {j.id for j in jobs} | {r.message_id for r in records})
-
-    async def _messages(self, trace: PendingTrace) -> list[Record]:
-        """Those that the trace belongs to, as Redis has them if it does."""
-        reader = Reader(trace.org, trace.key_name)
-        page = await list_turns(self._log, reader, Filters(trace_id=trace.id), _MESSAGES_A_TRACE)
-        wanted = ingest.candidates(trace.org, trace.id, trace.spans)
-        wanted |= {*trace.message_ids, *(turn["message_id"] for turn in page.items)}
-        live = await asyncio.gather(*(self._live.reader.record(trace.org, key) for key in wanted))
-        found = {record.message_id: record for record in live if record}
-        found |= await SqlArchive(self._log.database).find(wanted - found.keys())
-        return [record for record in found.values() if record.org == trace.org]
