@@ -148,8 +148,8 @@ def test_one_bad_event_costs_neither_the_others_nor_the_ending(wire, viewer, con
     with wire.message(conversation, "r") as message, wire.message(conversation, "other") as other:
         message.text("a")
         message.data("huge", "x" * 100_000)
-        message.text("x" * 3_000_000)
-        message.text("x" * 9_000_000)
+        message.reasoning("x" * 3_000_000)
+        message.reasoning("x" * 9_000_000)
         message.step("n" * 500)
         with message.running("kept", label=["not text"]) as step:
             step.end("finished", blob="x" * 100_000, count=2)
@@ -160,6 +160,18 @@ def test_one_bad_event_costs_neither_the_others_nor_the_ending(wire, viewer, con
     assert (step["name"], step["status"]) == ("kept", "ok")
     viewer.sees("other", state="completed", text="untouched")
     assert wire.stats.lost >= 4
+
+
+@pytest.mark.parametrize("size", [3_000_000, 9_000_000])
+@pytest.mark.parametrize("call", ["text", "complete"])
+def test_an_answer_past_the_limit_does_not_pass_for_complete(
+    wire, viewer, conversation, call, size
+):
+    with wire.message(conversation, "r") as message:
+        message.text("a")
+        getattr(message, call)("x" * size)
+
+    assert viewer.sees(state="failed", text="a")["error"]["category"] == "validation"
 
 
 def test_a_huge_tool_result_is_shortened_and_the_step_keeps_the_rest(fake):

@@ -18,6 +18,7 @@ from stepwire.sdk.salvage import salvage
 from stepwire.sdk.stop import Stop
 
 DELTAS = frozenset({"text", "reasoning"})
+_CARRY_THE_ANSWER = frozenset({"text", "completed"})
 # What Python spends on an event or a message besides its text, for the memory budget.
 EVENT_OVERHEAD = 150
 MESSAGE_OVERHEAD = 4096
@@ -29,6 +30,7 @@ _MESSAGE_LIMIT = re.compile("STEPWIRE_MAX_(TEXT_BYTES|STEPS|MESSAGE_BYTES)")
 _REFUSALS_UNTIL_FULL = 3
 _PLAIN_COMPLETED = '{"type":"completed"}'
 _ANSWER_LOST = '{"type":"failed","category":"network","retryable":true}'
+_ANSWER_TOO_LONG = '{"type":"failed","category":"validation","retryable":false}'
 
 
 class Event(NamedTuple):
@@ -73,6 +75,7 @@ class Producer:
         self.silenced = False
         self.given_up = False
         self.text_lost = False
+        self._ending_without_text = _ANSWER_LOST
         # Weak, so that an action that nobody will wait for does not keep a heartbeat going.
         self.open_actions: weakref.WeakSet[object] = weakref.WeakSet()
         self.delivered_round = 0
@@ -128,8 +131,10 @@ class Producer:
         while body is not None and len(body) > MAX_BODY_BYTES:
             losses.note("huge", f"a {type_} event is over 7 MiB and was cut or dropped.")
             body = salvage(body, "")
+            if type_ in _CARRY_THE_ANSWER:
+                self._lose_text(_ANSWER_TOO_LONG)
         if body == _PLAIN_COMPLETED and self.text_lost:
-            body = _ANSWER_LOST
+            body = self._ending_without_text
         if body is not None:
             self.events.append(Event(type_, body, round))
             self.size += len(body) + EVENT_OVERHEAD
@@ -215,17 +220,18 @@ class Producer:
                 "unless it is completed with its whole text. Raise max_buffer_bytes.",
                 self._first - index,
             )
-            self.text_lost = True
             self.forget_sent()
             self._drop_unsent({"text"})
-            self._keep(
-                [
-                    event._replace(body=_ANSWER_LOST) if event.body == _PLAIN_COMPLETED else event
-                    for event in self.events
-                ]
-            )
+            self._lose_text(_ANSWER_LOST)
             self._first = index
         self.next_index = min(index, self._first + len(self.events))
+
+    def _lose_text(self, ending: str) -> None:
+        """Part of an answer must not pass for all of it: only `completed` with a text may stand."""
+        self.text_lost, self._ending_without_text = True, ending
+        self._keep(
+            [e._replace(body=ending) if e.body == _PLAIN_COMPLETED else e for e in self.events]
+        )
 
     def _stand_aside(self) -> None:
         """W9: another run is the author. Our steps may end, but our ending would end its answer."""
@@ -248,11 +254,11 @@ class Producer:
         event = self.events[position]
         losses.note("event", f"a {event.type} event was cut or dropped: {complaint}")
         full = _MESSAGE_LIMIT.search(complaint) and event.type not in TERMINAL
-        if not full and (rest := salvage(event.body, complaint)):
-            lost = rest == _PLAIN_COMPLETED and self.text_lost
-            self.events[position] = event._replace(body=_ANSWER_LOST if lost else rest)
-            return
-        self._keep(self.events[:position] + self.events[position + 1 :])
+        rest = None if full else salvage(event.body, complaint)
+        kept = [event._replace(body=rest)] if rest else []
+        self._keep(self.events[:position] + kept + self.events[position + 1 :])
+        if event.type in _CARRY_THE_ANSWER:
+            self._lose_text(_ANSWER_TOO_LONG)
         if full:
             # Hearing the same of each further event would delay the ending.
             self._limit_refusals[event.type] += 1
