@@ -22,8 +22,11 @@ function plain(value: unknown, parents: object[], budget: { left: number }): unk
     if (ArrayBuffer.isView(value)) return `[${value.byteLength} bytes]`;
     if (Array.isArray(value) || value instanceof Set) return Array.from(value, child);
     if ("toJSON" in value && typeof value.toJSON === "function") return child(value.toJSON());
-    const entries = value instanceof Map ? [...value] : Object.entries(value);
-    return Object.fromEntries(entries.map(([key, inner]) => [String(key), child(inner)]));
+    const source = value instanceof Map ? Object.fromEntries(value) : value;
+    // Spread, so that a key named __proto__ stays a key.
+    const copy: Record<string, unknown> = { ...source };
+    for (const key of Object.keys(copy)) copy[key] = child(copy[key]);
+    return copy;
   } catch {
     return "[unreadable]";
   } finally {
