@@ -13,6 +13,7 @@ from stepwire.turnlog.keys import call_id
 from tests.support.docs import blocks
 from tests.support.postgres import Postgres
 from tests.support.service import STEPWIRE, Service, environment, ok, refused, text, unique
+from tests.support.streams import folded
 from tests.support.waiting import free_port, until
 
 DONE = {"type": "completed"}
@@ -56,7 +57,7 @@ def test_turns_outlast_a_crash_of_postgresql_and_a_start_without_it(tmp_path, re
             assert service.metric("stepwire_outbox_age_seconds") > 0
             postgres.start()
             assert_each_arrives_once(service, messages)
-            assert service.metric("stepwire_database_up") == 1
+            until(lambda: service.metric("stepwire_database_up") == 1)
 
 
 def test_a_release_that_starts_before_its_migration_loses_no_turn(tmp_path, database_url):
@@ -79,9 +80,9 @@ def test_a_turn_that_redis_lost_fails_with_timeout_and_its_viewer_is_told(tmp_pa
 
         until(logged_while_alive)
         with service.stream(message) as viewer:
-            viewer.next()
+            first = viewer.next()
             redis_server.client.flushall()
-            assert viewer.rest()
+            assert folded([first, *viewer.rest()])["state"] == "failed"
         assert service.snapshot(message)["error"]["category"] == "timeout"
         assert (
             service.publish(message, {"type": "completed", "text": "te laat"})["state"] == "failed"

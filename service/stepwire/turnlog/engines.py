@@ -41,7 +41,9 @@ def sqlite_path(url: str) -> Path:
 
 def reader(url: str) -> AsyncEngine:
     pool = {"pool_size": 5, "max_overflow": 0, "pool_timeout": _WAIT_SECONDS}
-    return _engine(url, serving=True, isolation_level="AUTOCOMMIT", **pool)
+    # There is nothing to roll back, and on SQLite each rollback is a trip to another thread.
+    no_transaction = {"isolation_level": "AUTOCOMMIT", "skip_autocommit_rollback": True}
+    return _engine(url, serving=True, **no_transaction, **pool)
 
 
 def writer(url: str) -> AsyncEngine:

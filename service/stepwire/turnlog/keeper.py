@@ -26,9 +26,9 @@ DATABASE_UP = Gauge(
 STORED = Counter("stepwire_outbox_stored", "Records that went from the outbox to the turn log.")
 REFUSED = Counter("stepwire_outbox_refused", "Tries at records that the turn log cannot store.")
 
-# A transaction costs as much as seven turns do, so turns gather for a while.
 _DRAIN_SECONDS = 0.5
 _CHECK_SECONDS = 2.0
+_LOST_SECONDS = 4.0
 _RETENTION_SECONDS = 60.0
 _START_SECONDS = 20.0
 _STOP_SECONDS = 2.0
@@ -74,8 +74,8 @@ class Keeper:
         every(_CHECK_SECONDS, self._check)
         with suppress(TimeoutError):
             await asyncio.wait_for(self._checked.wait(), _START_SECONDS)
-        every(_DRAIN_SECONDS, self._drain)
-        every(_CHECK_SECONDS, lambda: self._lost.sweep(now_ms()))
+        every(_DRAIN_SECONDS, self._drain_and_rest)
+        every(_LOST_SECONDS, lambda: self._lost.sweep(now_ms()))
         every(_RETENTION_SECONDS, lambda: retention.sweep(self._log, now_ms()))
         yield
         # So that a back-up or an export after a clean stop has the last turns too.
@@ -102,12 +102,20 @@ class Keeper:
                 logger.warning("The database cannot be migrated yet", cause=cause)
             self._last_failure = cause
 
-    async def _drain(self) -> None:
+    async def _drain_and_rest(self) -> None:
+        """A transaction costs as much as seven turns do, so under traffic they gather longer."""
+        if await self._drain() > 1:
+            await asyncio.sleep(_DRAIN_SECONDS)
+
+    async def _drain(self) -> int:
+        stored = 0
         async with self._draining:
             # Records that were taken only to fail would be held back for their whole lease.
             while self._log.database.is_ready:
                 drained = await drain.drain(self._log, self._outbox)
                 STORED.inc(drained.stored)
                 REFUSED.inc(drained.refused)
+                stored += drained.stored
                 if drained.stored + drained.refused < drain.BATCH:
-                    return
+                    break
+        return stored

@@ -13,6 +13,7 @@ _UNSPACED = "\u0e00-\u0eff\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uf900-\ufaff\u
 # Combining accents, and the vowel signs of Hebrew, Arabic and the Indic scripts, are not \w.
 _MARKS = "\u0300-\u036f\u05b0-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
 _RUN = re.compile(f"[{_UNSPACED}]+|(?:[^\\W_{_UNSPACED}]+|[{_MARKS}]+)+")
+_ASCII_WORD = re.compile("[a-z0-9]+")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
@@ -50,6 +51,8 @@ def words_of(text: str) -> list[str]:
     """The different words of a text, without case or accents, in order of first use."""
     # A word that repeats is folded once.
     runs = " ".join(dict.fromkeys(text.split()))
+    if runs.isascii():
+        return list(dict.fromkeys(_ASCII_WORD.findall(runs.lower())))[:_MAX_TERMS]
     return list(dict.fromkeys(word for word, _, _ in _words(runs) if word))[:_MAX_TERMS]
 
 
