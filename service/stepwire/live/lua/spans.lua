@@ -17,8 +17,12 @@ local function waiting_key(t, org)
   return t.prefix .. 'traces:waiting:' .. org
 end
 
+local function write_head(t)
+  redis.call('HSET', t.key, 'head', cmsgpack.pack(t.head))
+end
+
 local function save(t, milliseconds)
-  save_head(t)
+  write_head(t)
   redis.call('PEXPIRE', t.key, milliseconds)
 end
 
@@ -89,7 +93,7 @@ function OPS.take()
       redis.call('ZREM', due, scope)
       if t.head and not t.head.erased then
         t.head.leased_until = now + request.lease
-        save_head(t)
+        write_head(t)
         redis.call('ZADD', due, t.head.leased_until, scope)
         t.head.now, bytes = now, bytes + t.head.bytes
         taken[#taken + 1] = { scope, cjson.encode(t.head), redis.call('HGETALL', t.key) }
@@ -113,7 +117,7 @@ function OPS.finish()
   if head.version ~= request.version or request.again_in then
     local delay = head.version == request.version and request.again_in or request.grace
     redis.call('ZADD', t.due, now + delay, t.scope)
-    return save_head(t)
+    return write_head(t)
   end
   head.bytes, head.since, head.user_id, head.conversation_id = 0, nil, nil, nil
   for id, json in pairs(request.skeletons) do
