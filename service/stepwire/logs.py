@@ -2,11 +2,24 @@
 
 import logging
 import sys
+from contextlib import suppress
 
 import structlog
 from structlog.typing import Processor
 
 from stepwire.settings import Settings
+
+
+class _Writer(structlog.WriteLogger):
+    """A line that cannot be written is dropped. Raising would end the work that logged it, so a
+    full disk would stop the drain for good.
+    """
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = critical = exception = msg
 
 
 def configure_logs(settings: Settings) -> None:
@@ -25,7 +38,7 @@ def configure_logs(settings: Settings) -> None:
     structlog.configure(
         processors=[*stamping, *rendering],
         wrapper_class=structlog.make_filtering_bound_logger(settings.log_level.upper()),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Writer(sys.stderr),
     )
     formatter = structlog.stdlib.ProcessorFormatter(
         foreign_pre_chain=stamping,

@@ -40,7 +40,7 @@ class _Server(uvicorn.Server):
             proxy_headers=False,
             backlog=BACKLOG,
             timeout_keep_alive=connections.KEEP_ALIVE,
-            timeout_graceful_shutdown=2,
+            timeout_graceful_shutdown=4,  # a request that waits for Redis gets its 503 first
         )
         super().__init__(config)
         self._seats = app.seats

@@ -64,7 +64,8 @@ class Member:
 
     def start(self, *flags):
         command = [need("redis-server"), "redis.conf", *self._flags, *flags]
-        self.process = subprocess.Popen(command, cwd=self.folder)
+        # SIGXFSZ stays ignored, so a limit on file size fails a write as a full disk does.
+        self.process = subprocess.Popen(command, cwd=self.folder, restore_signals=False)
         until(self._answers)
         return self
 
@@ -79,10 +80,13 @@ class Member:
         self.process.send_signal(signal.SIGCONT)
 
     def is_primary(self):
-        return self.client.info("replication")["role"] == "master"
+        # A Sentinel that promotes a server also closes its connections.
+        with suppress(redis.ConnectionError):
+            return self.client.info("replication")["role"] == "master"
 
     def is_in_sync(self):
-        return self.client.info("replication").get("master_link_status") == "up"
+        with suppress(redis.ConnectionError):
+            return self.client.info("replication").get("master_link_status") == "up"
 
     def fall_behind(self):
         """From now on this replica gets none of its primary's writes."""
@@ -116,11 +120,11 @@ class Single:
         if not self.automatic:
             self._promote(new)
         until(new.is_primary, 2 * PATIENCE)
-        new.client.config_set("masterauth", PASSWORD)
+        until(lambda: succeeds(new.client.config_set, "masterauth", PASSWORD))
         self.primaries[place], self.replicas[place] = new, old
 
     def _build(self, start):
-        self.primaries = [start(Member(self.folder, "appendonly yes"))]
+        self.primaries = [start(Member(self.folder, "appendonly yes", "appendfsync no"))]
         return f"redis://{_LOGIN}127.0.0.1:{self.primaries[0].port}"
 
     def __enter__(self):

@@ -24,6 +24,7 @@ def take_over(scope: Scope, protocol: asyncio.Protocol) -> asyncio.Transport | N
     cycle: Any = scope.pop(_KEY).__self__
     transport: asyncio.Transport = cycle.transport
     if cycle.disconnected or transport.is_closing():
+        cycle.disconnected = True  # or uvicorn logs the unfinished response as an error
         return None
     http: Any = transport.get_protocol()
     http.flow.resume_reading()

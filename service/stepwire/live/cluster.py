@@ -28,6 +28,7 @@ _INTERVAL = 0.5
 # a request that waits for one shard holds up its envelopes for the others.
 _MOVE_PATIENCE = 1.0
 _MOVE_POLL = 0.02
+_MOST_MOVES = 5
 
 
 class Cluster(Topology):
@@ -47,21 +48,22 @@ class Cluster(Topology):
 
     async def run(self, script: Script, lane: int, *arguments: Any) -> Any:
         """A call is repeated only after a reply which says that it did not run."""
+        moves = 0
         while True:
             node = self.owners[lane]
             if node in self._silent:
                 raise TimeoutError
             try:
-                reply = await node.run(script, 2, *ROUTING_KEYS[lane], *arguments)
+                reply = await node.run_together(script, 2, *ROUTING_KEYS[lane], *arguments)
             except TimeoutError:
                 self._silent.add(node)
                 raise
             except (AskError, TryAgainError) as redirect:
                 now = time.monotonic()
-                if isinstance(redirect, MovedError):
+                if isinstance(redirect, MovedError) and (moves := moves + 1) <= _MOST_MOVES:
                     self._assign({lane: Address(redirect.host or node.address.host, redirect.port)})
-                if now - self._moving_since.setdefault(lane, now) > _MOVE_PATIENCE:
-                    raise
+                elif now - self._moving_since.setdefault(lane, now) > _MOVE_PATIENCE:
+                    raise TryAgainError(f"slot {SLOTS[lane]} is still being moved") from None
                 await asyncio.sleep(_MOVE_POLL)
             else:
                 self._moving_since.pop(lane, None)

@@ -16,6 +16,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import NoScriptError, RedisError
 
+from stepwire.live.batcher import Batcher
 from stepwire.live.scripts import Script
 from stepwire.redis_url import Address
 
@@ -26,10 +27,19 @@ FAULTS = (RedisError, OSError)
 _CONNECTIONS = 16
 # A full Redis still answers reads, which must not be logged as its recovery.
 _RECOVERED_AFTER = 2.0
+_PIPELINE = 128
+
+_Call = tuple[tuple[Any, ...], asyncio.Future[Any]]
 
 
 def cause_of(error: BaseException) -> str:
     return str(error) or "it does not answer"
+
+
+def _answer(call: _Call, reply: Any) -> None:
+    done = call[1]
+    if not done.done():
+        (done.set_exception if isinstance(reply, Exception) else done.set_result)(reply)
 
 
 class Node:
@@ -53,6 +63,7 @@ class Node:
             **options,
         )
         self._redis = Redis(connection_pool=self._pool)
+        self._batcher = Batcher(self._flush, _answer, _PIPELINE)
         self._failed_at: float | None = None
 
     def new_connection(self) -> AbstractConnection:
@@ -69,9 +80,16 @@ class Node:
                 reply = await self._command("EVALSHA", script.sha, *arguments)
             except NoScriptError:
                 reply = await self._command("EVAL", script.source, *arguments)
-        if self._failed_at and time.monotonic() - self._failed_at > _RECOVERED_AFTER:
-            self._failed_at = None
-            log.info("Redis answers again", server=str(self.address))
+        self._note_answer()
+        return reply
+
+    async def run_together(self, script: Script, *arguments: Any) -> Any:
+        """Like `run`, but in one round trip with the other calls that are made meanwhile."""
+        try:
+            reply = await self._pipelined("EVALSHA", script.sha, *arguments)
+        except NoScriptError:
+            reply = await self._pipelined("EVAL", script.source, *arguments)
+        self._note_answer()
         return reply
 
     def note_failure(self, error: BaseException) -> None:
@@ -82,6 +100,26 @@ class Node:
 
     async def close(self) -> None:
         await self._pool.aclose()
+
+    def _note_answer(self) -> None:
+        if self._failed_at and time.monotonic() - self._failed_at > _RECOVERED_AFTER:
+            self._failed_at = None
+            log.info("Redis answers again", server=str(self.address))
+
+    def _pipelined(self, *command: Any) -> asyncio.Future[Any]:
+        done = asyncio.get_running_loop().create_future()
+        self._batcher.add(0, (command, done))
+        return done
+
+    async def _flush(self, _: int, calls: list[_Call]) -> None:
+        pipeline = self._redis.pipeline(transaction=False)
+        for command, _done in calls:
+            pipeline.execute_command(*command)
+        async with asyncio.timeout(TIMEOUT):
+            # Else one error would hide the other replies, and its text would quote the request.
+            replies = await pipeline.execute(raise_on_error=False)
+        for call, reply in zip(calls, replies, strict=True):
+            _answer(call, reply)
 
     async def _command(self, *command: Any) -> Any:
         return await self._redis.execute_command(*command)  # type: ignore[no-untyped-call]

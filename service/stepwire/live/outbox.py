@@ -11,7 +11,6 @@ from stepwire.live.decoding import decode_record
 from stepwire.live.reader import Reader
 from stepwire.live.totals import read_totals
 from stepwire.protocol import ids
-from stepwire.protocol.errors import Refusal
 from stepwire.protocol.limits import MIB
 from stepwire.protocol.record import Record
 from stepwire.protocol.seams import Backlog
@@ -28,32 +27,33 @@ class RedisOutbox:
         self._reader = reader
 
     async def take(self, limit: int) -> list[Record]:
-        """In a random order of shards, so that a busy one starves no other."""
+        """An equal share from each lane, and what is left of the limit from those with more."""
         records: list[Record] = []
-        refusals: list[Refusal] = []
-        lanes = self._backend.lanes
-        for lane in random.sample(list(lanes), len(lanes)):
-            request = {
-                "shards": random.sample(lanes[lane], len(lanes[lane])),
-                "limit": limit - len(records),
-                "bytes": _MOST_BYTES,
-                "lease": _LEASE_MS,
-            }
-            try:
-                taken = await self._backend.run(scripts.OUTBOX_TAKE, lane, request)
-            except Refusal as refusal:
-                refusals.append(refusal)
-                continue
-            for message_id, contents in taken:
-                try:
-                    records.append(decode_record(message_id.decode(), contents))
-                except (ValueError, KeyError, TypeError):
-                    log.error("A message in the outbox cannot be read", message_id=message_id)
-            if len(records) >= limit:
-                break
-        if refusals and not records:
-            raise refusals[0]
+        lanes = list(self._backend.lanes)
+        while lanes and (left := limit - len(records)):
+            lanes = random.sample(lanes, min(len(lanes), left))
+            share = left // len(lanes)
+            answers = await of_those_that_answer(self._take(lane, share) for lane in lanes)
+            lanes = [lane for lane, taken in answers if len(taken) == share]
+            records += [record for _, taken in answers for record in taken]
         return records
+
+    async def _take(self, lane: int, limit: int) -> tuple[int, list[Record]]:
+        """In a random order of shards, so that a busy one starves no other."""
+        lanes = self._backend.lanes
+        request = {
+            "shards": random.sample(lanes[lane], len(lanes[lane])),
+            "limit": limit,
+            "bytes": _MOST_BYTES // len(lanes),
+            "lease": _LEASE_MS,
+        }
+        records = []
+        for message_id, contents in await self._backend.run(scripts.OUTBOX_TAKE, lane, request):
+            try:
+                records.append(decode_record(message_id.decode(), contents))
+            except (ValueError, KeyError, TypeError):
+                log.error("A message in the outbox cannot be read", message_id=message_id)
+        return lane, records
 
     async def ack(self, records: Sequence[Record]) -> None:
         lanes = self._backend.by_lane(records, lambda record: ids.scope_of(record.message_id))
