@@ -117,7 +117,8 @@ def _run_worker(
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # one sent to the whole group is for its parent
     configure_logs(launch.settings)
     try:
-        with suppress(KeyboardInterrupt):
+        # The pipe breaks if the parent was killed while this worker started.
+        with suppress(KeyboardInterrupt, BrokenPipeError):
             work(launch, listener, keys, lambda: report.send(None))
     except StartError as error:
         report.send(str(error))
