@@ -11,6 +11,7 @@ from starlette.routing import BaseRoute, WebSocketRoute
 from stepwire.api.access import Access
 from stepwire.api.actions import ActionRoutes
 from stepwire.api.client import REPORT_WINDOW, ClientRoutes
+from stepwire.api.express import Express
 from stepwire.api.feedback import FeedbackRoutes
 from stepwire.api.front import Front
 from stepwire.api.health import HealthRoutes
@@ -53,6 +54,7 @@ class Launch:
 @dataclass(frozen=True)
 class App:
     asgi: Front
+    express: Express
     access: Access
     seats: Seats
 
@@ -110,4 +112,5 @@ async def running(launch: Launch) -> AsyncIterator[App]:
             others += page.routes
 
         openapi.endpoints = endpoints(owners, access, settings)
-        yield App(Front(openapi.endpoints, others, settings), access, seats)
+        front = Front(openapi.endpoints, others, settings)
+        yield App(front, Express(front, access, live, settings), access, seats)

@@ -15,6 +15,7 @@ import uvloop
 
 from stepwire import metrics
 from stepwire.api import connections
+from stepwire.api.express import ExpressConnection
 from stepwire.app import App, Launch, running
 from stepwire.protocol.limits import MIB
 
@@ -27,7 +28,7 @@ class _Server(uvicorn.Server):
         config = uvicorn.Config(
             app.asgi,
             interface="asgi3",
-            http=partial(connections.Connection, self._lobby),  # type: ignore[arg-type]
+            http=partial(ExpressConnection, app.express, self._lobby),  # type: ignore[arg-type]
             ws="websockets-sansio",
             ws_per_message_deflate=False,
             ws_max_size=MIB,
@@ -88,6 +89,7 @@ async def _serve(
         if parent := multiprocessing.parent_process():
             loop.add_reader(parent.sentinel, lambda: stop(loop.remove_reader(parent.sentinel)))
         gc.freeze()  # no collection needs to walk the libraries' objects again
+        gc.set_threshold(10_000)  # a batch in flight is thousands of objects, and no garbage
         on_ready()
         await server.serve([listener])
 

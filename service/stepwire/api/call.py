@@ -57,10 +57,8 @@ class Call:
         return None if value is None else value.decode("latin-1")
 
     def identify(self, access: Access) -> Caller:
-        if authorization := self.headers.get(b"authorization"):
-            scheme, _, credential = authorization.decode(errors="replace").partition(" ")
-            if scheme.lower() == "bearer":
-                return access.identify(credential.strip())
+        if credential := bearer(self.headers):
+            return access.identify(credential)
         token = self.parameters().get("token") if self.scope["query_string"] else None
         return access.identify(token, in_url=True)
 
@@ -116,6 +114,11 @@ class Call:
         if coding not in (b"gzip", b"x-gzip"):
             raise Refusal("invalid", "Content-Encoding should be gzip, or left out.")
         return _gunzip(bytes(body), limit)
+
+
+def bearer(headers: Mapping[bytes, bytes]) -> str | None:
+    scheme, _, credential = headers.get(b"authorization", b"").partition(b" ")
+    return credential.decode(errors="replace").strip() if scheme.lower() == b"bearer" else None
 
 
 def _too_large(limit: int) -> Refusal:

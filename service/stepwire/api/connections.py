@@ -92,6 +92,12 @@ def _crowded() -> Refusal:
     return Refusal("too_many", "This node holds too many unfinished requests. Send it again.")
 
 
+def headers_and_body(refusal: Refusal) -> bytes:
+    """For a reply that is written to the socket, not sent through ASGI."""
+    reply = refusal_reply(refusal)
+    return b"".join([*(b"%b: %b\r\n" % each for each in reply.raw_headers), b"\r\n", reply.body])
+
+
 class Connection(HttpToolsProtocol):
     """uvicorn's HTTP protocol, which tells the lobby how far its request has come."""
 
@@ -126,10 +132,16 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
+        self.head_is_whole()
+
+    def head_is_whole(self) -> None:
         self.phase = _Phase.BODY
 
     def on_message_complete(self) -> None:
         super().on_message_complete()
+        self.request_is_whole()
+
+    def request_is_whole(self) -> None:
         self.phase = _Phase.BETWEEN_REQUESTS
         if self._is_answered() and not self._should_upgrade():
             self._lobby.enter(self)
@@ -154,10 +166,8 @@ class Connection(HttpToolsProtocol):
             self.transport.abort()  # closing would wait for a peer that does not read
             return
         if self._is_owed_a_reply():
-            reply = refusal_reply(why)
-            headers = b"".join(b"%b: %b\r\n" % header for header in reply.raw_headers)
-            head = STATUS_LINE[why.status] + headers + b"connection: close\r\n\r\n"
-            self.transport.write(head + reply.body)
+            head = STATUS_LINE[why.status] + b"connection: close\r\n"
+            self.transport.write(head + headers_and_body(why))
         self.transport.close()
 
     def _is_answered(self) -> bool:

@@ -87,7 +87,7 @@ class Front:
                 host = value.decode("latin-1")
             elif name == b"origin":
                 origin = value.decode("latin-1")
-        if refusal := self._guard(scope["type"], host, origin):
+        if refusal := self.guard(scope["type"], host, origin):
             await refusal_reply(refusal)(scope, receive, send)
             return
         path = scope["path"] = scope["raw_path"].decode("latin-1")
@@ -97,7 +97,7 @@ class Front:
         remember_connection(scope, send)
         await (self._router if origin is None else self._cors)(scope, receive, send)
 
-    def _guard(self, kind: str, host: str, origin: str | None) -> Refusal | None:
+    def guard(self, kind: str, host: str, origin: str | None) -> Refusal | None:
         """Without keys, this is all that keeps a web page from using the service."""
         if self._is_open and not _names_this_machine(f"//{host}"):
             return Refusal("forbidden", "With no keys, Host must be localhost. Set STEPWIRE_KEYS.")

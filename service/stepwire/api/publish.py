@@ -8,8 +8,6 @@ from stepwire.api.access import Caller
 from stepwire.api.call import Call, counted, json_reply
 from stepwire.api.routing import operation
 from stepwire.api.shapes import ErrorReply, OpenedMessage, Receipt
-from stepwire.api.takeover import Accepted
-from stepwire.live.frames import encode
 from stepwire.live.opener import Job
 from stepwire.live.plain import plain_job
 from stepwire.live.publisher import append_job, envelope_job
@@ -58,7 +56,7 @@ class PublishRoutes:
         {202: Receipt | list[Receipt | ErrorReply]},
         body=Envelope | list[Envelope],
     )
-    async def post_envelopes(self, call: Call) -> Accepted:
+    async def post_envelopes(self, call: Call) -> Response:
         """Post an envelope, or an array of envelopes for any number of messages.
 
         In an array, a refused envelope has an error in its place and the others go through.
@@ -77,7 +75,7 @@ class PublishRoutes:
                 jobs.append(refusal)
         done = iter(await self._live.publisher.publish([j for j in jobs if isinstance(j, Job)]))
         results = (next(done) if isinstance(job, Job) else job for job in jobs)
-        return Accepted(encode([counted(r) if isinstance(r, Refusal) else r for r in results]))
+        return json_reply([counted(r) if isinstance(r, Refusal) else r for r in results], 202)
 
     @operation(
         "POST",
@@ -86,7 +84,7 @@ class PublishRoutes:
         {202: Receipt},
         body=Event | list[Event] | Batch,
     )
-    async def post_events(self, call: Call) -> Accepted:
+    async def post_events(self, call: Call) -> Response:
         """Post an event, an array of events, or an envelope without its address."""
         message_id, key = call.message_id(), call.caller.key
         batch = validate(Batch, _as_batch(await call.json()), call.limits)
@@ -113,11 +111,11 @@ class PublishRoutes:
         message_id = await cancel_request(self._live, caller, conversation_id, request_id)
         return json_reply(await self._live.reader.snapshot(caller.org, message_id, erased_too=True))
 
-    async def _post(self, job: Job) -> Accepted:
+    async def _post(self, job: Job) -> Response:
         [receipt] = await self._live.publisher.publish([job])
         if isinstance(receipt, Refusal):
             raise receipt
-        return Accepted(encode(receipt))
+        return json_reply(receipt, 202)
 
 
 def _job(key: Key, given: Any, limits: Limits, *place: int) -> Job:

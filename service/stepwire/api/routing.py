@@ -77,10 +77,14 @@ class Endpoint:
         except ClientDisconnect:
             return
         except Exception:
-            log.exception("A request failed", route=self.operation.path)
-            failure = Refusal("internal", "The service failed. Its log says why.")
-            response = self.operation.refuse(failure)
+            response = self.operation.refuse(failure(self.operation.path))
         await response(scope, receive, send)
+
+
+def failure(route: str) -> Refusal:
+    """Logs the exception that is being handled, and gives what the caller is told."""
+    log.exception("A request failed", route=route)
+    return Refusal("internal", "The service failed. Its log says why.")
 
 
 def endpoints(owners: Iterable[object], access: Access, limits: Limits) -> list[Endpoint]:
