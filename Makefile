@@ -6,7 +6,7 @@ NODE_MODULES := client_js/node_modules/.package-lock.json
 BUNDLE_SOURCES := service/hatch_build.py client_js/package-lock.json $(wildcard client_js/src/*.ts client_js/src/core/*.ts client_js/src/element/*.ts)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo run test test-python test-js lint lint-python lint-js format lock clean
+.PHONY: bench help demo run test test-python test-js lint lint-python lint-js format lock clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -25,6 +25,9 @@ test-python: .venv/.dev $(NODE_MODULES) ## Run pytest; its arguments go in ARGS
 test-js: .venv/.dev $(NODE_MODULES) ## Build the npm package and run Vitest
 	$(NPM) run build
 	$(NPM) test
+
+bench: .venv/.dev ## Measure beside Nchan, and as in production; flags go in ARGS
+	$(BIN)/python -m tests.benchmarks.suite $(ARGS)
 
 lint: lint-python lint-js ## Check format, lint, types and the direction of imports
 
