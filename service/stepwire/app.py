@@ -30,8 +30,11 @@ from stepwire.api.websocket import WebSocketDoor
 from stepwire.compat.streams import TranslatedRoutes
 from stepwire.compat.supabase.routes import BroadcastRoutes
 from stepwire.compat.supabase.websocket import RealtimeDoor
+from stepwire.console.routes import console_routes
+from stepwire.console.visit import Parts
 from stepwire.demo import page
 from stepwire.demo.routes import DemoRoutes
+from stepwire.live import pulse
 from stepwire.live.service import Live
 from stepwire.otel import export
 from stepwire.settings import Key, Settings
@@ -80,6 +83,7 @@ async def running(launch: Launch) -> AsyncIterator[App]:
         access, seats = Access(settings), Seats(settings)
         live.tasks.every(settings.ping_interval, partial(ping_streams, seats))
         live.tasks.every(10, access.forget_rested)
+        live.tasks.every(pulse.INTERVAL, pulse.Pulse(live.backend, live.hub).beat)
         browsers = ClientRoutes()
         live.tasks.every(REPORT_WINDOW, browsers.start_window)
 
@@ -103,6 +107,7 @@ async def running(launch: Launch) -> AsyncIterator[App]:
         others: list[BaseRoute] = [
             WebSocketRoute("/v1/ws", WebSocketDoor(live, access, seats, settings)),
             WebSocketRoute("/realtime/v1/websocket", RealtimeDoor(live, access, seats, settings)),
+            *console_routes(Parts(live, log, access, settings)),
         ]
 
         if launch.demo:

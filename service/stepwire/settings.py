@@ -77,6 +77,7 @@ class Settings(BaseSettings, Limits):
     group_reach: bool = False
     weak_score: FiniteFloat = 0.5
     audit_retention_days: PositiveInt = 365
+    trace_url: str | None = None
 
     max_subscriptions: PositiveInt = 100
     max_unsettled: PositiveInt = 100_000
@@ -135,6 +136,13 @@ class Settings(BaseSettings, Limits):
         if kind not in ("postgresql", "postgres") or not rest:
             raise ValueError("should be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
         return f"postgresql://{rest}"
+
+    @field_validator("trace_url")
+    @classmethod
+    def _is_a_web_address(cls, url: str | None) -> str | None:
+        if url and not url.lower().startswith(("http://", "https://")):
+            raise ValueError("should be like https://jaeger.example.com/trace/{trace_id}")
+        return url or None
 
     @model_validator(mode="after")
     def _open_mode_stays_on_this_machine(self) -> Self:

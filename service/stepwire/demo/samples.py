@@ -9,6 +9,7 @@ import structlog
 
 from stepwire.demo.agent import Question, answer
 from stepwire.demo.script import SCRIPTS, Language, Scenario
+from stepwire.demo.story import tell_story
 from stepwire.sdk.client import Stepwire
 
 log = structlog.get_logger()
@@ -34,7 +35,9 @@ _SAMPLES = (
 async def run_samples(wire: Stepwire, url: str) -> None:
     async with httpx2.AsyncClient(base_url=url, trust_env=False, timeout=60) as http:
         outcomes = await asyncio.gather(
-            *(_play(wire, http, sample) for sample in _SAMPLES), return_exceptions=True
+            *(_play(wire, http, sample) for sample in _SAMPLES),
+            tell_story(wire),
+            return_exceptions=True,
         )
     if failures := [type(outcome).__name__ for outcome in outcomes if outcome is not None]:
         log.warning("Some of the demo's sample turns are incomplete", causes=failures)

@@ -1,0 +1,1 @@
+"""The console: server-rendered pages on the live service and the turn log."""

@@ -1,0 +1,77 @@
+"""Audit and Settings."""
+
+from functools import partial
+from typing import Any
+
+from starlette.responses import Response
+
+from stepwire.console import links
+from stepwire.console.views.narrowing import Narrowing
+from stepwire.console.visit import Shown, Visit, see_other
+from stepwire.protocol.errors import Refusal
+from stepwire.protocol.parsing import validate
+from stepwire.turnlog import audit, erasure, organizations
+from stepwire.turnlog.clock import now_ms
+from stepwire.turnlog.filters import SearchFilters
+
+_EVENTS = (
+    "turn.read",
+    "trace.read",
+    "search",
+    "export",
+    "organization.update",
+    "user.erase",
+    "conversation.erase",
+    "organization.erase",
+)
+_DAYS = ("retention_days", "trace_retention_days")
+
+
+async def show_audit(visit: Visit) -> Shown:
+    given = visit.parameters
+    narrowing = Narrowing(given, visit.settings, now_ms())
+    equal = {name: given[name] for name in ("event", "reader", "subject") if name in given}
+    filters = validate(audit.AuditFilters, dict(narrowing.period()) | equal, visit.settings)
+    page = await audit.list_audit(visit.log, visit.reader, filters, cursor=given.get("cursor"))
+    return Shown("audit", {"page": page, "narrowing": narrowing, "events": _EVENTS})
+
+
+async def show_settings(visit: Visit) -> Shown:
+    return await _settings(visit, {}, None)
+
+
+async def _settings(visit: Visit, typed: dict[str, str], problem: str | None) -> Shown:
+    organization = await organizations.get_organization(visit.log, visit.reader)
+    values = {"organization": organization, "typed": typed, "problem": problem}
+    return Shown("settings", values, 422 if problem else 200)
+
+
+async def change_settings(visit: Visit) -> Shown | Response:
+    typed = await visit.form()
+    asked: dict[str, Any] = {name: typed.get(name, "") for name in _DAYS}
+    if visit.log.capture:
+        asked["capture"] = "capture" in typed
+    before = await organizations.get_organization(visit.log, visit.reader)
+    try:
+        wanted = dict(validate(organizations.OrganizationChange, asked, visit.settings))
+    except Refusal:
+        return await _settings(visit, typed, "days")
+    if wanted["trace_retention_days"] > wanted["retention_days"]:
+        return await _settings(visit, typed, "longer")
+    # The audit names only what changed. The two periods go together, as one may follow the other.
+    changed = {name for name in asked if wanted[name] != before[name]}
+    changed |= set(_DAYS) if "retention_days" in changed else set()
+    change = organizations.OrganizationChange(**{name: wanted[name] for name in changed})
+    await organizations.change_organization(visit.log, visit.reader, change)
+    return see_other(links.to("/settings", saved=1))
+
+
+async def erase_person(visit: Visit) -> Shown | Response:
+    typed = await visit.form()
+    user_id = validate(SearchFilters, {"user_id": typed.get("user_id")}, visit.settings).user_id
+    # With no id, `erase` would take the whole organisation.
+    if user_id is None or typed.get("again") != user_id:
+        return await _settings(visit, typed, "mismatch")
+    in_redis = partial(visit.live.erase, visit.reader.org, user_id=user_id)
+    count = await erasure.erase(visit.log, visit.reader, in_redis, user_id=user_id)
+    return see_other(links.to("/settings", erased=count))

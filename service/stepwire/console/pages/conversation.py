@@ -1,0 +1,100 @@
+"""A conversation, a few turns at a time. Each turn and document on the page is read once."""
+
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+
+from stepwire.console.views import thread
+from stepwire.console.views.documents import Json
+from stepwire.console.visit import Shown, Visit
+from stepwire.protocol.errors import not_found
+from stepwire.protocol.limits import MIB
+from stepwire.turnlog import conversations, loose, organizations, traces, turns
+from stepwire.turnlog.causes import chat_calls
+from stepwire.turnlog.filters import Filters
+
+_TURNS = 10
+_MOST_DOCUMENT_BYTES = 4 * MIB
+_MOST_LATER = 1000
+_MOST_JOBS = 40
+# The chips that the log has an index for, and that so reach past the turns on the page.
+_INDEXED: dict[str | None, Json] = {
+    "failures": {"failures": True},
+    "compaction": {"job_kind": thread.COMPACTION},
+}
+
+
+async def _listed(visit: Visit, limit: int, **filters: Any) -> list[Json]:
+    """Newest first. Without content, so not audited."""
+    narrowed = Filters.model_construct(**filters)
+    return (await turns.list_turns(visit.log, visit.reader, narrowed, limit)).items
+
+
+async def show(visit: Visit) -> Shown:
+    log, reader, conversation_id = visit.log, visit.reader, visit.named("conversation_id")
+    own = Filters.model_construct(conversation_id=conversation_id)
+    summary = (await conversations.list_conversations(log, reader, own, 1)).items
+    if not summary:
+        raise not_found("conversation")
+    chip = visit.parameters.get("show")
+    chip = chip if chip in thread.CHIPS else None
+    rows, earlier, later = await _window(
+        visit, conversation_id=conversation_id, **_INDEXED.get(chip, {})
+    )
+    whole = await turns.read_turns(log, reader, [row["message_id"] for row in rows])
+    wanted, unread = thread.documents_to_read(whole, _MOST_DOCUMENT_BYTES)
+    # What the app ran itself for the page's last turn comes back in the turn after it.
+    following = await _first_call(visit, later[0]) if later and chip not in _INDEXED else []
+    calls = await traces.read_calls(log, reader, wanted + following)
+    documents = {call["call_id"]: call["document"] for call in calls if call["document"]}
+    beyond = [call for call in calls if call["call_id"] in following]
+    readers, starters = await _jobs(visit, whole)
+    built = await run_in_threadpool(thread.thread_of, whole, beyond, documents, readers, starters)
+    shown = built.narrowed(chip)
+    values = {
+        "summary": summary[0],
+        "thread": shown,
+        "chosen": shown.card(visit.parameters.get("turn"), visit.parameters.get("card")),
+        "chips": thread.CHIPS,
+        "chip": chip,
+        "earlier": earlier,
+        "later": later[:_TURNS][-1] if later else None,
+        "read": {"turns": len(whole), "documents": len(documents), "unread": unread},
+        "organization": await organizations.get_organization(log, reader),
+    }
+    return Shown("conversation", values)
+
+
+async def _window(visit: Visit, **filters: Any) -> tuple[list[Json], Json | None, list[Json]]:
+    """The page's turns, the one before them, and those after them; all oldest first.
+
+    The page ends with `last`. Else it is the latest turns, or ends with an earlier `turn`.
+    """
+    rows = await _listed(visit, _TURNS + 1, **filters)
+    later: list[Json] = []
+    last, asked = visit.parameters.get("last"), visit.parameters.get("turn")
+    if last or (asked and all(row["message_id"] != asked for row in rows[:_TURNS])):
+        for anchor in await _listed(visit, 1, message_id=last or asked, **filters):
+            end = anchor["created_at"] + 1
+            rows = await _listed(visit, _TURNS + 1, until=end, **filters)
+            later = await _listed(visit, _MOST_LATER, since=end, **filters)
+    return rows[:_TURNS][::-1], next(iter(rows[_TURNS:]), None), later[::-1]
+
+
+async def _first_call(visit: Visit, row: Json) -> list[str]:
+    calls: Any = (await traces.turn_calls(visit.log, visit.reader, row["message_id"])).items
+    return [call["call_id"] for call in chat_calls(calls)[:1]]
+
+
+async def _jobs(visit: Visit, whole: list[Json]) -> tuple[dict[str, Json], dict[str, Json]]:
+    """By job id: the first turn that its result woke, and the turn that started it."""
+    named = (loose.name(step["private"].get("job_id")) for turn in whole for step in turn["steps"])
+    readers, starters = {}, {}
+    for job_id in list(dict.fromkeys(filter(None, named)))[-_MOST_JOBS:]:
+        if woken := await _listed(visit, _TURNS, woken_by=job_id):
+            readers[job_id] = woken[-1]
+    for turn in whole:
+        if job_id := turn["woken_by"]:
+            for row in await _listed(visit, 1, job_id=job_id, until=turn["created_at"]):
+                starters[job_id] = row
+    return readers, starters

@@ -1,0 +1,45 @@
+"""One turn, and one of its calls."""
+
+from stepwire.api.log_access import catch_up
+from stepwire.console import links
+from stepwire.console.views import call as call_view
+from stepwire.console.views.waterfall import waterfall_of
+from stepwire.console.visit import Shown, Visit
+from stepwire.protocol import ids
+from stepwire.protocol.errors import not_found
+from stepwire.turnlog import organizations, traces, turns
+from stepwire.turnlog.clock import now_ms
+
+_VIEWS = ("context", "request", "answer")
+
+
+async def show_turn(visit: Visit) -> Shown:
+    message_id = visit.named("message_id")
+    if not ids.is_message_id(message_id):
+        raise not_found("turn")
+    await catch_up(visit.live, visit.log, visit.reader.org, message_id)
+    turn = await turns.read_turn(visit.log, visit.reader, message_id)
+    values = {
+        "turn": turn,
+        "waterfall": waterfall_of(turn, now_ms()),
+        "trace_url": links.trace(visit.settings.trace_url, turn["trace_id"]),
+    }
+    return Shown("turn", values)
+
+
+async def show_call(visit: Visit) -> Shown:
+    log, reader = visit.log, visit.reader
+    call = await traces.read_call(log, reader, visit.named("call_id"))
+    siblings = await traces.turn_calls(log, reader, call["message_id"], visit.settings.max_steps)
+    view = visit.parameters.get("view")
+    values = {
+        "call": call,
+        "siblings": siblings.items,
+        "facts": call_view.facts_of(call, siblings.items),
+        "elements": call_view.elements_of(call["document"]),
+        "views": _VIEWS,
+        "view": view if view in _VIEWS else _VIEWS[0],
+        "trace_url": links.trace(visit.settings.trace_url, call["trace_id"]),
+        "organization": await organizations.get_organization(log, reader),
+    }
+    return Shown("call", values)

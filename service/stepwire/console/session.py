@@ -1,0 +1,42 @@
+"""Signing in. A session is signed by its own key, so any node can check it and it dies with it."""
+
+import hmac
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import jwt
+
+from stepwire.settings import Key
+
+COOKIE = "stepwire_session"
+LIFETIME = 12 * 3600
+
+
+def _signing_secret(key: Key) -> bytes:
+    """Not the key's own secret: else a session and a viewer token could pass for each other."""
+    return hmac.digest(key.secret.get_secret_value().encode(), b"console session", "sha256")
+
+
+def open_session(key: Key) -> str:
+    claims = {"sub": key.name, "exp": int(time.time()) + LIFETIME}
+    return jwt.encode(claims, _signing_secret(key), "HS256")
+
+
+def key_of_session(session: str, keys: Sequence[Key]) -> Key | None:
+    for key in keys:
+        if key.role == "admin":
+            with suppress(jwt.PyJWTError):
+                jwt.decode(session, _signing_secret(key), ["HS256"], subject=key.name)
+                return key
+    return None
+
+
+def is_from_own_page(headers: Mapping[str, str]) -> bool:
+    """Whether a form was sent by a page of this origin. No other page can set these headers.
+
+    SameSite is not enough: another port or subdomain is the same site, and open mode has no cookie.
+    """
+    if site := headers.get("sec-fetch-site"):
+        return site == "same-origin"
+    return headers.get("origin", "").partition("://")[2] == headers.get("host")

@@ -1,0 +1,1 @@
+"""View models: from what is stored to what a template shows. Pure."""

@@ -1,0 +1,81 @@
+"""One request for a page: who asks, for what, and in which language and theme."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from stepwire.api.access import Access
+from stepwire.api.call import Call
+from stepwire.console import links
+from stepwire.console.wording import LANGUAGES, Wording, language_of
+from stepwire.live.service import Live
+from stepwire.protocol.values import clean
+from stepwire.settings import Settings
+from stepwire.turnlog.log import TurnLog
+from stepwire.turnlog.readers import Reader
+
+# A parameter of this name sets the preference, and a cookie keeps it.
+PREFERENCES = {"lang": LANGUAGES, "theme": ("auto", "light", "dark")}
+_MOST_FORM_BYTES = 16_384
+
+
+@dataclass(frozen=True, slots=True)
+class Parts:
+    live: Live
+    log: TurnLog
+    access: Access
+    settings: Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    template: str
+    values: dict[str, Any] = field(default_factory=dict)
+    status: int = 200
+
+
+def _fields(encoded: bytes) -> dict[str, str]:
+    """One that is blank is absent."""
+    pairs = parse_qsl(encoded.decode(errors="replace"))
+    return {name: clean(value.strip()) for name, value in pairs if value.strip()}
+
+
+class Visit:
+    # Only once the session has been checked.
+    reader: Reader
+
+    def __init__(self, request: Request, parts: Parts) -> None:
+        self.request = request
+        self.live, self.log = parts.live, parts.log
+        self.access, self.settings = parts.access, parts.settings
+        # The front routes on the raw path, so this is still encoded.
+        self.path: str = request.scope["path"].removeprefix(links.ROOT)
+        self.parameters = _fields(request.scope["query_string"])
+        asked = {name: self.parameters.pop(name, "").lower() for name in PREFERENCES}
+        self.chosen = {name: value for name, value in asked.items() if value in PREFERENCES[name]}
+        language = self._preference("lang")
+        self.t = Wording(language or language_of(request.headers.get("accept-language", "")))
+        self.theme = self._preference("theme") or "auto"
+
+    def named(self, name: str) -> str:
+        """An id in the path."""
+        return clean(unquote(self.request.path_params[name]))
+
+    def here(self, **changes: object) -> str:
+        """This page's address with other parameters. None takes one away."""
+        return links.to(self.path, **self.parameters | changes)
+
+    async def form(self) -> dict[str, str]:
+        limits = self.settings.model_copy(update={"max_body_bytes": _MOST_FORM_BYTES})
+        return _fields(await Call(self.request.scope, self.request.receive, limits).raw())
+
+    def _preference(self, name: str) -> str | None:
+        value = self.chosen.get(name) or self.request.cookies.get(f"stepwire_{name}")
+        return value if value in PREFERENCES[name] else None
+
+
+def see_other(address: str) -> Response:
+    return RedirectResponse(address, 303)
