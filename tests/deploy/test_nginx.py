@@ -1,11 +1,16 @@
 import json
+import ssl
+import subprocess
 
+import httpx2
 import pytest
 
+from tests.support.docs import ROOT, blocks
 from tests.support.nginx import Nginx
+from tests.support.programs import need
 from tests.support.service import Client, Service, key, ok, refused, text, unique
-from tests.support.streams import Sse
-from tests.support.waiting import free_port, until
+from tests.support.streams import Socket, Sse
+from tests.support.waiting import PATIENCE, free_port, until
 
 BACKEND = key("acme", "backend")
 BARE = "server { listen 8080; location / { proxy_pass http://stepwire; } }"
@@ -119,3 +124,22 @@ def test_the_largest_body_passes_and_a_larger_one_gets_the_usual_error(backend):
 @pytest.mark.parametrize("path", ["/metrics", "/metrics?x=1", "/%6detrics", "/metrics/"])
 def test_metrics_are_not_public(backend, path):
     assert backend.http.get(path).status_code == 404
+
+
+def test_the_manuals_lines_for_tls_serve_streams_and_sockets(node, tmp_path):
+    make = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out fullchain.pem -subj /CN=test"
+    command = [need("openssl"), *make.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    (lines,) = blocks("docs/deploy.md", "nginx")
+    site = (ROOT / "deploy/nginx/stepwire.conf").read_text().replace("listen 8080;", lines)
+    trust = ssl.create_default_context(cafile=tmp_path / "fullchain.pem")
+    token = node.token("tls")
+    with Nginx(tmp_path, [node.port], site.replace("/etc/ssl/stepwire/", "")) as proxy:
+        address = f"127.0.0.1:{proxy.port}"
+        http = httpx2.Client(base_url=f"https://{address}", verify=trust, timeout=PATIENCE)
+        with Sse(http, f"/v1/conversations/tls/stream?token={token}") as viewer:
+            assert viewer.next()["type"] == "synced"
+        url = f"wss://{address}/v1/ws?token={token}"
+        with Socket(url, ssl=trust, origin=f"https://{address}") as viewer:
+            viewer.send("ping")
+            assert viewer.next() == {"type": "pong"}
