@@ -23,6 +23,7 @@ def test_a_flag_outranks_a_variable_which_outranks_the_file(tmp_path, monkeypatc
     ("name", "value", "said"),
     [
         ("LINGER", "soon", "STEPWIRE_LINGER should be a valid number"),
+        ("KEY", "hush", "STEPWIRE_KEY is not a setting. Did you mean STEPWIRE_KEYS?"),
         ("BUFFER_EVENTS", "0", "STEPWIRE_BUFFER_EVENTS should be greater than 0"),
         ("HOST", "0.0.0.0", "cannot listen on 0.0.0.0. Set STEPWIRE_KEYS"),
         ("REDIS_URL", "localhost:6379", "STEPWIRE_REDIS_URL should begin with redis://"),

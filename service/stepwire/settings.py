@@ -1,8 +1,11 @@
 """Every setting: a flag, else a STEPWIRE_* variable, else the same name in the TOML file."""
 
+import difflib
 import ipaddress
 import json
+import os
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -183,8 +186,18 @@ def _read_file(path: Path) -> dict[str, Any]:
     return {name.lower().removeprefix(PREFIX.lower()): value for name, value in given.items()}
 
 
+def _refuse_misspelt(variables: Iterable[str]) -> None:
+    """Other STEPWIRE_* variables are let be: the SDK has its own, and Kubernetes makes some."""
+    known = [name.upper() for name in Settings.model_fields]
+    for name in (each.removeprefix(PREFIX) for each in variables if each.startswith(PREFIX)):
+        close = difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.85)
+        if close and close != [name.upper()]:
+            raise StartError(f"{PREFIX}{name} is not a setting. Did you mean {PREFIX}{close[0]}?")
+
+
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """A flag that is None was not given."""
+    _refuse_misspelt(os.environ)
     from_file = _read_file(config) if config else {}
     given = from_file | EnvSettingsSource(Settings)()
     try:
