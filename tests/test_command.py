@@ -76,7 +76,9 @@ def test_the_private_redis_keeps_its_messages_and_leaves_no_orphan(tmp_path, end
         assert service.stream(message, cursor).next()["delta"] == "b"
 
 
-def test_without_a_redis_on_the_path_it_brings_its_own_and_keeps_it_running(tmp_path):
+def test_with_only_an_old_redis_on_the_path_it_brings_its_own_and_keeps_it_running(tmp_path):
+    (tmp_path / "redis-server").write_text("#!/bin/sh\necho 'Redis server v=6.0.16 sha=0'")
+    (tmp_path / "redis-server").chmod(0o755)
     with Service(tmp_path, env={"PATH": str(tmp_path)}) as service:
         message = service.create()
         [redis] = psutil.Process(service.process.pid).children()

@@ -25,7 +25,7 @@ log = structlog.get_logger()
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-_OLDEST_VERSION = 7
+OLDEST_VERSION = 7
 _NOTHING = Script()
 _TOPOLOGIES = {"single": Topology, "sentinel": Sentinel, "cluster": Cluster}
 
@@ -111,7 +111,7 @@ class Backend:
             cause = cause_of(error)
             raise StartError(f"Cannot use the Redis at STEPWIRE_REDIS_URL: {cause}") from None
         version = str(info["redis_version"])
-        if int(version.partition(".")[0]) < _OLDEST_VERSION:
+        if int(version.partition(".")[0]) < OLDEST_VERSION:
             raise StartError(f"Redis {version} is too old. Use Redis or Valkey 7 or later.")
         if info.get("maxmemory") and info.get("maxmemory_policy") != "noeviction":
             log.warning("Redis may evict parts of running messages. Set it to noeviction.")
