@@ -1,7 +1,7 @@
 """Takes a connection over from uvicorn, as a WebSocket upgrade does.
 
 A stream that stayed an ASGI response would keep a task, a parser and its request alive, and wake
-that task for every event. Only this module and connections.py and express.py know uvicorn's insides.
+that task for every event. Only this module, connections.py and express.py know uvicorn's insides.
 """
 
 import asyncio

@@ -124,7 +124,7 @@ class ConversationFollower:
         follower = self._follow(message_id)
         if not await has_room(self._viewer, self._hub.settings):
             self.close()
-            return
+            raise asyncio.CancelledError  # or the caller would go on to follow the next one
         reading = await _patiently(partial(self._hub.reader.read, self._org, message_id, None))
         if reading is None or reading.erased:
             follower.close()
