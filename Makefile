@@ -5,6 +5,9 @@ NPM := npm --prefix client_js --no-audit --no-fund
 NODE_MODULES := client_js/node_modules/.package-lock.json
 BUNDLE_SOURCES := service/hatch_build.py client_js/package-lock.json $(wildcard client_js/src/*.ts client_js/src/core/*.ts client_js/src/element/*.ts)
 
+# The tests start the service many times, and without cached bytecode each start takes seconds.
+unexport PYTHONDONTWRITEBYTECODE
+
 .DEFAULT_GOAL := help
 .PHONY: bench help demo run test test-python test-js lint lint-python lint-js format lock clean
 
