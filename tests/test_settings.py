@@ -52,6 +52,12 @@ def test_a_wrong_file_is_explained(tmp_path, content, said):
         load_settings(tmp_path / "s.toml")
 
 
+def test_a_data_dir_that_starts_with_a_tilde_is_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "s.toml").write_text('data_dir = "~/turns"')
+    assert load_settings(tmp_path / "s.toml").data_dir == tmp_path / "turns"
+
+
 def test_the_docs_list_every_setting_and_their_file_loads(tmp_path):
     page = (ROOT / "docs/settings.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name.upper()}`" not in page] == []

@@ -118,6 +118,12 @@ class Settings(BaseSettings, Limits):
             return given
         return [_origin(str(each).strip()) for each in listed if str(each).strip()]
 
+    @field_validator("data_dir")
+    @classmethod
+    def _tilde_is_home(cls, path: Path) -> Path:
+        """No shell reads the file, so `~/data` would otherwise make a folder named `~`."""
+        return path.expanduser() if path.parts[:1] == ("~",) else path
+
     @field_validator("redis_url")
     @classmethod
     def _is_a_redis_url(cls, url: str | None) -> str | None:
