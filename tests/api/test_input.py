@@ -54,12 +54,13 @@ def test_nulls_are_absent_and_enum_values_ignore_case(service):
     "at",
     [
         1769851800000,
+        1769851800.0,
         "2026-01-31T09:30:00Z",
         "2026-01-31t10:30:00.000+01:00",
         "2026-01-31 09:30:00z",
     ],
 )
-def test_a_time_may_be_milliseconds_or_rfc_3339(service, at):
+def test_a_time_may_be_milliseconds_seconds_or_rfc_3339(service, at):
     message = service.create()
     service.publish(message, {"step": "x", "at": at})
     assert service.snapshot(message)["steps"][0]["started_at"] == 1769851800000

@@ -17,6 +17,7 @@ ODD = [
     7,
     -1,
     2.5,
+    10**9,
     10**13,
     10**16,
     "",
@@ -60,9 +61,11 @@ def test_a_message_ends_the_same_by_either_road(small, seed):
         for turn in range(40):
             producer = "other" if chance.random() < 0.05 else "run"
             pool = [text("é😀"), text(""), text("abc")] * 6 + rare
-            events = [each | {"at": 5} for each in chance.choices(pool, k=chance.randint(1, 3))]
+            events = [
+                each | {"at": 10**12} for each in chance.choices(pool, k=chance.randint(1, 3))
+            ]
             if turn == 37:
-                events.append({"type": "cancelled", "at": 5})
+                events.append({"type": "cancelled", "at": 10**12})
             index = max(sent.get(producer, 0) - (chance.random() < 0.1), 0)
             reply = small.send(message, *events, producer=producer, index=index, **extra).json()
             sent[producer] = reply.get("next_index", sent.get(producer, 0))

@@ -9,6 +9,7 @@ from stepwire.live.frames import encode
 from stepwire.live.opener import Job
 from stepwire.protocol import ids
 from stepwire.protocol.limits import Limits
+from stepwire.protocol.values import FIRST_PLAIN_MS
 
 _KEYS = {"message_id", "producer", "index", "events"}
 _LARGEST_NUMBER = 10**12
@@ -44,7 +45,7 @@ def plain_job(org: str, key_name: str, given: Any, limits: Limits) -> Job | None
             return None
         piece = {"type": "text", "json": encode(delta)[1:-1], "bytes": size, "length": len(delta)}
         if at is not None:
-            if type(at) is not int or not 0 <= at <= 10 * _LARGEST_NUMBER:
+            if type(at) is not int or not FIRST_PLAIN_MS <= at <= 10 * _LARGEST_NUMBER:
                 return None
             piece["at"] = str(at)
         pieces.append(piece)

@@ -23,6 +23,7 @@ from stepwire.protocol.limits import Limits, past
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _DEFAULT_LIMITS = Limits()
 _LAST_MS = 253_402_300_799_999  # the end of the year 9999
+FIRST_PLAIN_MS = 10**10
 LONGEST_SECONDS = 7 * 24 * 3600
 
 
@@ -74,7 +75,8 @@ def _instant(given: Any) -> int:
         given = int(given) if re.fullmatch(r"[0-9]{9,15}", given) else _rfc3339(given)
     if type(given) not in (int, float) or not 0 <= given <= _LAST_MS:
         raise problem("should be Unix milliseconds or an RFC 3339 time, from 1970 on")
-    milliseconds: int = round(given)
+    # As milliseconds, these would be the first months of 1970: they come from time.time().
+    milliseconds: int = round(given * 1000 if 10**9 <= given < FIRST_PLAIN_MS else given)
     return milliseconds
 
 
