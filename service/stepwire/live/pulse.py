@@ -14,7 +14,6 @@ from pydantic_core import from_json, to_json
 from stepwire.live.backend import Backend
 from stepwire.live.hub import Hub
 from stepwire.live.scripts import Script
-from stepwire.protocol import ids
 
 INTERVAL = 2.0
 SLOT_MS = 10_000
@@ -53,10 +52,8 @@ class Pulses:
     slots: dict[int, Counts]
     processes: int
     viewers: int
+    # By message id. A conversation's viewer follows each of its messages too, and so counts here.
     audience: Counter[str]
-
-    def viewers_of(self, message_id: str) -> int:
-        return self.audience[message_id] + self.audience[ids.scope_of(message_id)]
 
 
 class Pulse:
@@ -72,7 +69,7 @@ class Pulse:
         added = {name: total - self._sent.get(name, 0) for name, total in totals.items()}
         # A pulse whose reply was lost may have counted. A dip is better than a false peak.
         self._sent = totals
-        topics = dict(self._hub.audience())
+        topics = {topic: n for topic, n in self._hub.audience() if topic.startswith("msg_")}
         listed = topics if self._is_read or len(topics) <= _FEW_TOPICS else {}
         request = {
             "process": self._process,
