@@ -9,7 +9,7 @@ BUNDLE_SOURCES := service/hatch_build.py client_js/package-lock.json $(wildcard 
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: bench help demo run test test-python test-js lint lint-python lint-js format lock clean
+.PHONY: bench help demo run test test-python test-js faults soak lint lint-python lint-js format lock clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -31,6 +31,12 @@ test-js: .venv/.dev $(NODE_MODULES) ## Build the npm package and run Vitest
 
 bench: .venv/.dev ## Measure beside Nchan, and as in production; flags go in ARGS
 	$(BIN)/python -m tests.benchmarks.suite $(ARGS)
+
+faults: .venv/.dev $(NODE_MODULES) ## Break Redis, the database and nodes under 10,000 turns
+	LONG_RUN=1 $(BIN)/pytest -q -s tests/faults/test_faults.py $(ARGS)
+
+soak: .venv/.dev ## Look for leaks over 100,000 turns
+	LONG_RUN=1 $(BIN)/pytest -q -s tests/faults/test_soak.py $(ARGS)
 
 lint: lint-python lint-js ## Check format, lint, types and the direction of imports
 

@@ -23,7 +23,7 @@ from stepwire.live.private_redis import private_redis
 from stepwire.logs import configure_logs
 from stepwire.rotation import Rotation
 from stepwire.settings import Settings, StartError
-from stepwire.worker import BACKLOG, work
+from stepwire.worker import work
 
 log = structlog.get_logger()
 
@@ -32,11 +32,18 @@ _SPARE_FILES = 1024
 _UNACKNOWLEDGED_MS = 120_000
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+def _bind(host: str, port: int) -> socket.socket:
+    """Only bound: a worker listens once it can serve. Until then a proxy must be refused and go
+    to another node, or its requests would wait here for as long as the start takes.
+    """
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    if ":" in host:
+        listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
     try:
-        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
+        listener.bind((host, port))
     except OSError as error:
+        listener.close()
         if error.errno == errno.EADDRINUSE:
             raise StartError(f"Port {port} is in use on {host}. Give another --port.") from None
         raise StartError(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
@@ -81,7 +88,7 @@ def serve(
     rotation.listen()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        listener = stack.enter_context(_listen(settings.host, settings.port))
+        listener = stack.enter_context(_bind(settings.host, settings.port))
         try:
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             redis_url = settings.redis_url or stack.enter_context(private_redis(settings.data_dir))
@@ -121,7 +128,8 @@ def _run_worker(
         with suppress(KeyboardInterrupt, BrokenPipeError):
             work(launch, listener, keys, lambda: report.send(None))
     except StartError as error:
-        report.send(str(error))
+        with suppress(BrokenPipeError):
+            report.send(str(error))
         sys.exit(1)
 
 

@@ -18,6 +18,7 @@ from stepwire.api import connections
 from stepwire.api.express import ExpressConnection
 from stepwire.app import App, Launch, running
 from stepwire.protocol.limits import MIB
+from stepwire.settings import StartError
 
 BACKLOG = 4096
 
@@ -90,6 +91,10 @@ async def _serve(
             loop.add_reader(parent.sentinel, lambda: stop(loop.remove_reader(parent.sentinel)))
         gc.freeze()  # no collection needs to walk the libraries' objects again
         gc.set_threshold(10_000)  # a batch in flight is thousands of objects, and no garbage
+        try:
+            listener.listen(BACKLOG)
+        except OSError:
+            raise StartError(f"Another program took {launch.url}. Give another --port.") from None
         on_ready()
         await server.serve([listener])
 

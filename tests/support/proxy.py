@@ -2,7 +2,7 @@
 
 import http.client
 import json
-import select
+import selectors
 import socket
 import threading
 from contextlib import closing, suppress
@@ -131,8 +131,12 @@ class _Handler(BaseHTTPRequestHandler):
             head = "".join(f"{name}: {value}\r\n" for name, value in self.headers.items())
             upstream.sendall(f"{self.requestline}\r\n{head}\r\n".encode())
             other = {upstream: self.connection, self.connection: upstream}
+            # Not `select`, which takes no file number past 1023.
+            readable = selectors.PollSelector()
+            for end in other:
+                readable.register(end, selectors.EVENT_READ)
             while True:
-                source = select.select(list(other), [], [])[0][0]
+                source = readable.select()[0][0].fileobj
                 if not (data := source.recv(65536)):
                     return self._linger()
                 if self.connection not in proxy.stalled:

@@ -1,0 +1,86 @@
+"""Real agents and viewers, while one part after another breaks. See docs/faults.md.
+
+`make faults` sets LONG_RUN. SEED gives other turns, and another order of faults.
+"""
+
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from tests.faults import crowds, faults
+from tests.faults.checker import faults_in, tally
+from tests.faults.deployment import site
+from tests.faults.run import VIEWERS, Run
+from tests.support.redis_groups import Cluster, Sentinels, Single
+
+LONG = bool(os.environ.get("LONG_RUN"))
+SEED = os.environ.get("SEED", "1")
+
+_OF_ANY_REDIS = [faults.pubsub_killed, faults.scripts_flushed, faults.redis_paused]
+# The Redis, the workers of each node, the least turns of a long run, and the faults.
+SITES = {
+    "server": (
+        Single,
+        [1, 2],
+        4500,
+        [
+            *_OF_ANY_REDIS,
+            faults.node_killed,
+            faults.worker_killed,
+            faults.node_frozen,
+            faults.rolling_restart,
+            faults.redis_killed,
+            faults.redis_emptied,
+            faults.redis_full,
+            faults.postgres_down,
+            faults.sockets_half_open,
+            crowds.viewers_that_never_read,
+            crowds.viewers_reconnect_at_once,
+        ],
+    ),
+    "sentinel": (
+        Sentinels,
+        [1, 1] if LONG else [1],
+        2000,
+        [faults.failover_that_loses_writes, *[faults.redis_emptied, faults.pubsub_killed] * LONG],
+    ),
+    "cluster": (
+        Cluster,
+        [1, 1] if LONG else [1],
+        2000,
+        [faults.failover_that_loses_writes, faults.slots_moved, *_OF_ANY_REDIS * LONG],
+    ),
+    "disk": (
+        Single,
+        [1],
+        1500,
+        [faults.disk_full_under_sqlite, faults.disk_full_under_redis, *[faults.node_killed] * LONG],
+    ),
+}
+
+
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("name", SITES)
+def test_no_fault_breaks_a_promise(tmp_path, name):
+    kind, workers, least_turns, chosen = SITES[name]
+    between = least_turns // (len(chosen) + 1) // 2 if LONG else 3
+    with (
+        site(tmp_path, kind(tmp_path, automatic=LONG), workers) as running,
+        Run(running, tmp_path, SEED, long=LONG) as run,
+    ):
+        run.await_turns(max(between, 10))
+        for fault in random.Random(SEED).sample(chosen, len(chosen)):
+            fault(run)
+            run.await_turns(between)
+        run.await_turns(max(least_turns * LONG - len(run.stories), 10))
+        run.finish()
+
+    broken = [(s, fault) for s in run.stories for fault in faults_in(s, run.losses, VIEWERS)]
+    assert not broken, f"{Counter(fault for _, fault in broken)}\n{run.losses}\n{broken[0]}"
+    figures = tally(run.stories, run.losses)
+    windows = [round(loss.end - loss.start, 1) for loss in run.losses]
+    print(f"\n{name}: {dict(figures)}, windows of {windows} s")
+    assert figures["completed"]
+    assert figures["actions run"]
