@@ -1,6 +1,7 @@
 """The faults. Each breaks a part of the run's own site while turns flow, and mends it."""
 
 import resource
+import time
 from contextlib import contextmanager
 
 import psutil
@@ -87,8 +88,9 @@ def failover_that_loses_writes(run):
         so_far = offset(primary)
         until(lambda: offset(replica) >= so_far)
         replica.fall_behind()
-        run.await_turns(3)
-        assert offset(replica) < offset(primary)
+        until(lambda: offset(replica) < offset(primary))
+        # Not much longer: Sentinels promote no replica that has been cut off for long.
+        time.sleep(1.5)
         primary.kill()
     redis.fail_over()
     run.await_turns(3)

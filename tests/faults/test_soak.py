@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 from contextlib import closing, suppress
 from pathlib import Path
@@ -100,6 +101,12 @@ async def soak(node, start, count):
     await asyncio.gather(*(work() for _ in range(4)))
 
 
+def keys_of_turns(redis):
+    """All but those whose number no load changes: a shard's counts, and the console's pulse."""
+    fixed = re.compile(rb"sw1:\{\d+\}:(sweeps|buffered|pulse:.+)")
+    return [key for key in redis.client.keys() if not fixed.fullmatch(key)]
+
+
 def holdings(node, redis):
     report = node.folder / "holdings.json"
     report.unlink(missing_ok=True)
@@ -111,7 +118,7 @@ def holdings(node, redis):
         # The pool keeps the connections that it has once needed, up to its limit.
         "sockets": sum(not each.raddr or each.raddr.port != redis.port for each in sockets),
         "redis connections": len(redis.client.client_list()) - 1,
-        "keys": redis.client.dbsize(),
+        "keys": len(keys_of_turns(redis)),
         "channels": len(redis.ask("PUBSUB", "SHARDCHANNELS")),
         "rss MiB": process.memory_info().rss >> 20,
     }
@@ -130,8 +137,7 @@ def test_memory_tasks_sockets_and_keys_return_to_where_they_began(tmp_path):
             asyncio.run(soak(node, start, count))
             node.http.close()
             node.http = node.as_caller(None).http
-            # The sweeper's own clock is all that stays.
-            until(lambda: redis.client.keys() == [b"sw1:{0}:sweeps"], 5 * PATIENCE)
+            until(lambda: not keys_of_turns(redis), 5 * PATIENCE)
 
         at_rest_after(0, WARM_UP)
         # The least of some looks, since periodic work comes and goes.

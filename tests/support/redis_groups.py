@@ -20,7 +20,7 @@ SENTINEL_PASSWORD = "watch+ful&1"
 _LOGIN = f":{quote(PASSWORD, safe='')}@"
 # No busy machine is taken for a dead server, so a failover happens only when it is ordered.
 _NEVER_MS = 600_000
-_SOON_MS = 2000
+_SOON_MS = 3000
 _reservations = []
 
 
