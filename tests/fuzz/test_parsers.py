@@ -71,6 +71,15 @@ def test_a_refusal_of_events_can_always_be_sent():
     assert refusals > 100
 
 
+def test_damaged_otlp_json_is_read_or_refused():
+    rng = seeded("otlp json")
+    half_a_pair_as_a_key = rb'{"resourceSpans":[{"resource":{"\ud800":1}}]}'
+    assert otlp.decode(half_a_pair_as_a_key, otlp.JSON, LIMITS) == ([], 0)
+    for _ in range(500 * EFFORT):
+        with suppress(Refusal):
+            otlp.decode(damaged_json(samples.trace(rng), rng), otlp.JSON, LIMITS)
+
+
 def test_damaged_protobuf_maps_to_envelopes_or_to_nothing():
     rng, envelopes = seeded("protobuf"), 0
     as_protobuf_json = otlp._as_protobuf_json(samples.trace(rng))

@@ -98,7 +98,7 @@ def _encode(reply: Message, encoding: str) -> bytes:
 def _as_protobuf_json(value: Any, key: str = "") -> Any:
     """OTLP writes ids in hex. Protobuf reads that as base64, and silently makes 24 bytes of 16."""
     if isinstance(value, dict):
-        return {name: _as_protobuf_json(item, name) for name, item in value.items()}
+        return {clean(name): _as_protobuf_json(item, name) for name, item in value.items()}
     if isinstance(value, list):
         return [_as_protobuf_json(item) for item in value]
     if not isinstance(value, str):
