@@ -104,7 +104,7 @@ async def soak(node, start, count):
 def keys_of_turns(redis):
     """All but those whose number no load changes: a shard's counts, and the console's pulse."""
     fixed = re.compile(rb"sw1:\{\d+\}:(sweeps|buffered|pulse:.+)")
-    return [key for key in redis.client.keys() if not fixed.fullmatch(key)]
+    return [key for key in redis.client.scan_iter(count=5000) if not fixed.fullmatch(key)]
 
 
 def holdings(node, redis):
