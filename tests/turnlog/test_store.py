@@ -30,7 +30,7 @@ class ListOutbox:
     async def ack(self, records):
         self.records = [each for each in self.records if each not in records]
 
-    async def missing(self, message_ids):
+    async def abandoned(self, message_ids):
         return set(message_ids) - {each.message_id for each in self.records}
 
 

@@ -8,7 +8,6 @@ import structlog
 from stepwire.live import scripts
 from stepwire.live.backend import Backend, of_those_that_answer
 from stepwire.live.decoding import decode_record
-from stepwire.live.reader import Reader
 from stepwire.live.totals import read_totals
 from stepwire.protocol import ids
 from stepwire.protocol.limits import MIB
@@ -22,9 +21,8 @@ _MOST_BYTES = 16 * MIB
 
 
 class RedisOutbox:
-    def __init__(self, backend: Backend, reader: Reader) -> None:
+    def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._reader = reader
 
     async def take(self, limit: int) -> list[Record]:
         """An equal share from each lane, and what is left of the limit from those with more."""
@@ -63,11 +61,11 @@ class RedisOutbox:
         stored = [{"id": r.message_id, "history": r.history, "version": r.version} for r in records]
         await self._backend.run(scripts.OUTBOX_ACK, lane, stored)
 
-    async def missing(self, message_ids: Collection[str]) -> set[str]:
-        """A message on a node that is away is not known to be missing."""
-        lanes = self._backend.by_lane(message_ids, ids.scope_of).values()
-        answers = await of_those_that_answer(map(self._reader.standing, lanes))
-        return {key for standing in answers for key, cursor in standing.items() if not cursor}
+    async def abandoned(self, message_ids: Collection[str]) -> set[str]:
+        """A message on a node that is away is not known to be abandoned."""
+        lanes = self._backend.by_lane(message_ids, ids.scope_of).items()
+        calls = (self._backend.run(scripts.OUTBOX_ABANDONED, lane, own) for lane, own in lanes)
+        return {key.decode() for found in await of_those_that_answer(calls) for key in found}
 
     async def backlog(self) -> Backlog:
         return (await read_totals(self._backend)).outbox

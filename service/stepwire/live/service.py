@@ -42,7 +42,7 @@ class Live:
         self.relays = Relays(self.writer, self._opener, self.publisher)
         self.actions = Actions(self.writer, grants)
         self.reader = Reader(self.backend, self.writer, archive)
-        self.outbox = RedisOutbox(self.backend, self.reader)
+        self.outbox = RedisOutbox(self.backend)
         self.spans = PendingSpans(self.backend, settings)
         self.hub = Hub(self.backend, self.reader, self.tasks, settings)
 

@@ -29,8 +29,8 @@ class Outbox(Protocol):
     async def ack(self, records: Sequence[Record]) -> None:
         """These are stored. One that has changed since it was taken stays in the outbox."""
 
-    async def missing(self, message_ids: Collection[str]) -> set[str]:
-        """Those that Redis does not have."""
+    async def abandoned(self, message_ids: Collection[str]) -> set[str]:
+        """Those that Redis does not have, or has settled and handed over already."""
 
     async def backlog(self) -> Backlog: ...
 

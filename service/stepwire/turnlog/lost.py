@@ -7,22 +7,33 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sqlalchemy import true
+from sqlalchemy import bindparam, select
 
 from stepwire.protocol.record import Record
 from stepwire.protocol.reducer import OPEN_ACTION, TERMINAL, Action, fold
 from stepwire.protocol.seams import Outbox, Ruling
-from stepwire.turnlog import keys, rows, scan, store
+from stepwire.turnlog import keys, rows, store
 from stepwire.turnlog.grants import SqlGrants
 from stepwire.turnlog.log import TurnLog
+from stepwire.turnlog.tables import tags, turns
 
-_PAGE = 200
-_PAUSE_SECONDS = 0.02
+_PAGE = 500
+_PAUSE_SECONDS = 0.1
+_UNSETTLED = (
+    select(turns.c.id, turns.c.message_id)
+    .join_from(tags, turns, turns.c.id == tags.c.turn_id)
+    .where(tags.c.tag == keys.UNSETTLED, tags.c.turn_id < bindparam("below"))
+    .order_by(tags.c.turn_id.desc())
+    .limit(_PAGE)
+)
 _TIMED_OUT = {"type": "failed", "category": "timeout", "retryable": True}
 
 
 class LostTurns:
-    """A producer gets its message's `idle_timeout` to bring it back, from when it was missed."""
+    """A producer gets its message's `idle_timeout` to bring it back, from when it was missed.
+
+    A Redis that rolled back may also end a turn in a second way, which the log does not take.
+    """
 
     def __init__(self, log: TurnLog, outbox: Outbox, idle_timeout: float) -> None:
         self._log = log
@@ -31,18 +42,17 @@ class LostTurns:
         self._missed_at: dict[str, int] = {}
 
     async def sweep(self, now_ms: int) -> None:
-        unsettled = scan.Selection([[keys.UNSETTLED]], true())
         missed_at: dict[str, int] = {}
-        cursor = None
+        below = keys.MAX_ID
         while True:
             async with self._log.database.read() as connection:
-                page = await scan.page_of(connection, unsettled, _PAGE, cursor)
-            message_ids = [row["message_id"] for row in page.items]
-            if message_ids and (missing := await self._outbox.missing(message_ids)):
-                missed_at |= {each: self._missed_at.get(each, now_ms) for each in missing}
-                await self._end({each: missed_at[each] for each in missing}, now_ms)
-            if not (cursor := page.next_cursor):
+                page = (await connection.execute(_UNSETTLED, {"below": below})).all()
+            if page and (lost := await self._outbox.abandoned([row[1] for row in page])):
+                missed_at |= {each: self._missed_at.get(each, now_ms) for each in lost}
+                await self._end({each: missed_at[each] for each in lost}, now_ms)
+            if len(page) < _PAGE:
                 break
+            below = page[-1][0]
             await asyncio.sleep(_PAUSE_SECONDS)
         self._missed_at = missed_at
 
