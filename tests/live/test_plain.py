@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from pydantic_core import to_json
 
 from stepwire.live.plain import plain_job
 from stepwire.live.publisher import envelope_job
@@ -40,7 +41,7 @@ def test_it_makes_the_same_job_or_none():
         target[chance.choice([*target, "at"])] = chance.choice(ODD)
         if job := plain_job("org", "key", given, Limits()):
             full = envelope_job("org", "key", validate(Envelope, given, Limits()))
-            assert job.request == full.request | {"plain": True}
+            assert to_json(job.request) == to_json(full.request)
             taken += 1
     assert taken > 100
 
@@ -62,7 +63,7 @@ def test_a_message_ends_the_same_by_either_road(small, seed):
             producer = "other" if chance.random() < 0.05 else "run"
             pool = [text("é😀"), text(""), text("abc")] * 6 + rare
             events = [
-                each | {"at": 10**12} for each in chance.choices(pool, k=chance.randint(1, 3))
+                each | {"at": 10**12} for each in chance.choices(pool, k=chance.choice([1, 1, 2]))
             ]
             if turn == 37:
                 events.append({"type": "cancelled", "at": 10**12})

@@ -60,10 +60,10 @@ class Backend:
     def channel(self, scope: str) -> bytes:
         return f"sw1:{{{ids.shard_of(scope)}}}:{scope}{self._channel_suffix}".encode()
 
-    async def run(self, script: Script, lane: int, request: Any) -> Any:
+    async def run(self, script: Script, lane: int, request: Any, *more: str) -> Any:
         try:
             return await self.topology.run(
-                script, lane, self._settings, to_json(request), secrets.token_hex(4)
+                script, lane, self._settings, to_json(request), secrets.token_hex(4), *more
             )
         except FAULTS as error:
             self.topology.owners[lane].note_failure(error)

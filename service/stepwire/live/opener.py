@@ -26,6 +26,8 @@ class Job:
     request: dict[str, Any]
     # The conversation and request ids and the options, if the job may create its message.
     options: dict[str, Any] | None = None
+    # The request as plain.lua reads it, for the first try.
+    row: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

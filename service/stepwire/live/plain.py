@@ -16,7 +16,7 @@ _LARGEST_NUMBER = 10**12
 
 
 def plain_job(org: str, key_name: str, given: Any, limits: Limits) -> Job | None:
-    """The job that `envelope_job` would make, marked for plain.lua."""
+    """The job that `envelope_job` would make. One of a single delta has a row for plain.lua."""
     if type(given) is not dict or given.keys() != _KEYS:
         return None
     message_id, producer, index = given["message_id"], given["producer"], given["index"]
@@ -37,13 +37,14 @@ def plain_job(org: str, key_name: str, given: Any, limits: Limits) -> Job | None
         if type(event) is not dict or event.get("type") != "text":
             return None
         delta, at = event.get("delta"), event.get("at")
-        if type(delta) is not str or "\x00" in delta or len(event) != (2 if at is None else 3):
+        if type(delta) is not str or "\0" in delta or len(event) != (2 if at is None else 3):
             return None
         try:
-            size = len(delta.encode())
+            size, length = len(delta.encode()), len(delta)
         except UnicodeEncodeError:
             return None
-        piece = {"type": "text", "json": encode(delta)[1:-1], "bytes": size, "length": len(delta)}
+        json = encode(delta)[1:-1].decode()
+        piece = {"type": "text", "json": json, "bytes": size, "length": length}
         if at is not None:
             if type(at) is not int or not FIRST_PLAIN_MS <= at <= 10 * _LARGEST_NUMBER:
                 return None
@@ -56,6 +57,16 @@ def plain_job(org: str, key_name: str, given: Any, limits: Limits) -> Job | None
         "events": pieces,
         "producer": producer,
         "index": index,
-        "plain": True,
     }
-    return Job(message_id, request)
+    if len(pieces) > 1:
+        return Job(message_id, request)
+    row = (
+        f"{message_id}\0{org}\n{producer}\0p:{producer}\0{index}\0{index + 1}\0"
+        f"{json}\0{size}\0{length}\0{at or ''}\0{key_name}\0"
+    )
+    return Job(message_id, request, None, row)
+
+
+def plain_result(job: Job, seq: int) -> dict[str, Any]:
+    """plain.lua gives only the seq, since the rest follows."""
+    return {"state": "running", "seq": seq, "next_index": job.request["index"] + 1}

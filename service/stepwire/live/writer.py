@@ -11,6 +11,7 @@ from stepwire.live import scripts
 from stepwire.live.backend import Backend
 from stepwire.live.batcher import Batcher
 from stepwire.live.opener import Job, Opener
+from stepwire.live.plain import plain_result
 from stepwire.live.tasks import Tasks
 from stepwire.protocol import ids
 from stepwire.protocol.errors import Refusal
@@ -92,10 +93,16 @@ class Writer:
             batch[:] = [ticket for ticket in batch if ticket.job.id not in self._opening]
             if not batch:
                 return
-        reply = await self._backend.run(scripts.WRITE, lane, [each.job.request for each in batch])
+        jobs = [ticket.job for ticket in batch]
+        request = [True if job.row else job.request for job in jobs]
+        rows = "".join([job.row for job in jobs if job.row])
+        reply = await self._backend.run(scripts.WRITE, lane, request, rows)
         absent: dict[str, list[_Ticket]] = {}
-        for ticket, result in zip(batch, results_of(reply), strict=True):
-            job, refused = ticket.job, result.get("refused")
+        for ticket, answer in zip(batch, results_of(reply), strict=True):
+            job = ticket.job
+            job.row = None
+            result = plain_result(job, answer) if type(answer) is int else answer
+            refused = result.get("refused")
             if refused == "absent":
                 absent.setdefault(job.id, []).append(ticket)
             elif refused == "gap" and "last_try" not in job.request:

@@ -149,16 +149,9 @@ local function count_buffered(prefix, events, bytes)
   buffered.prefix = prefix
 end
 
--- Adds frames of `size` bytes to a buffer. It takes and gives the buffer's events, bytes and floor.
-local function buffer(prefix, id, frames, size, had_events, had_bytes, floor)
-  local key = prefix .. id .. ':buffer'
-  local events, bytes = had_events + #frames, had_bytes + size
-  for first = 1, #frames, 1000 do -- Lua's stack takes only so many arguments
-    redis.call('RPUSH', key, unpack(frames, first, math.min(first + 999, #frames)))
-  end
-  if had_events == 0 then
-    redis.call('PEXPIRE', key, PINNED)
-  end
+-- After a buffer got `added` frames of `size` bytes. It takes and gives its events, bytes and floor.
+local function trim(prefix, key, added, size, had_events, had_bytes, floor)
+  local events, bytes = had_events + added, had_bytes + size
   while events > settings.buffer_events or bytes > settings.buffer_bytes do
     local oldest = redis.call('LPOP', key)
     if not oldest then -- a Redis that evicts keys has taken it
@@ -170,8 +163,20 @@ local function buffer(prefix, id, frames, size, had_events, had_bytes, floor)
     count('evictions')
   end
   count_buffered(prefix, events - had_events, bytes - had_bytes)
-  count('events', #frames)
+  count('events', added)
   return events, bytes, floor
+end
+
+local function buffer(m, frames, size)
+  local head, key = m.head, m.key .. ':buffer'
+  for first = 1, #frames, 1000 do -- Lua's stack takes only so many arguments
+    redis.call('RPUSH', key, unpack(frames, first, math.min(first + 999, #frames)))
+  end
+  if head.buffer_events == 0 then
+    redis.call('PEXPIRE', key, PINNED)
+  end
+  head.buffer_events, head.buffer_bytes, head.floor =
+    trim(m.prefix, key, #frames, size, head.buffer_events, head.buffer_bytes, head.floor)
 end
 
 local function count_as_settled(m)
@@ -205,8 +210,7 @@ local function commit(m, ...)
       frames[#frames] = string.sub(frames[#frames], 1, -4) .. ',"settled":true}\n\n'
     end
     local body = frames[2] and table.concat(frames) or frames[1]
-    head.buffer_events, head.buffer_bytes, head.floor =
-      buffer(m.prefix, m.id, frames, #body, head.buffer_events, head.buffer_bytes, head.floor)
+    buffer(m, frames, #body)
     if settles then
       head.settled, m.changed = true, true
       count_as_settled(m)

@@ -1,38 +1,53 @@
--- A short cut for nearly all envelopes: the author's next deltas of a text that has begun.
--- It reads only the tip, and gives nil for anything else, which `run` then does in full.
+-- A short cut for nearly all envelopes: the author's next delta of a text that has begun.
+-- Such jobs come as rows of strings in ARGV[4] (see plain.py), since tables cost more than the
+-- rest together.
 
-local function append_plain(job)
-  local id, events = job.id, job.events
+local rows, position = ARGV[4], 1
+
+-- Reads only the tip. Gives the new seq, or nil if there is more to it than an append.
+local function append_plain(id, author, field, index, next_index, json, size, characters, at)
   local scope = string.sub(id, 5, 28)
   local prefix = prefix_of_scope(scope)
-  local key, field = prefix .. id, 'p:' .. job.producer
+  local key = prefix .. id
   local found = redis.call('HMGET', key, 'tip', field)
-  if not found[1] or tonumber(found[2]) ~= job.index then
+  if not found[1] or found[2] ~= index then
     return
   end
   local seq, buffer_events, buffer_bytes, bytes, length, _, previous, floor, other_bytes, writer =
     struct.unpack(TIP, found[1])
-  local frames, json, cursor = { '' }, { '' }, nil
-  for i = 1, #events do
-    local event = events[i]
-    json[i], bytes, length = event.json, bytes + event.bytes, length + event.length
-    frames[i], cursor = stamp('{"type":"text","delta":"' .. event.json .. '"', id, seq + i, event.at)
-  end
+  seq, bytes, length = seq + 1, bytes + size, length + characters
   local fits = bytes <= settings.max_text_bytes and bytes + other_bytes <= settings.max_message_bytes
-  if not fits or writer ~= job.org .. '\n' .. job.producer then
+  if not fits or writer ~= author then
     return
   end
 
-  local body = frames[2] and table.concat(frames) or frames[1]
-  local next_index = job.index + #events
-  seq = seq + #events
-  redis.call('APPEND', key .. ':text', json[2] and table.concat(json) or json[1])
+  local frame, cursor = stamp('{"type":"text","delta":"' .. json .. '"', id, seq, at)
+  redis.call('APPEND', key .. ':text', json)
+  local buffer_key = key .. ':buffer'
+  push(buffer_key, frame)
   buffer_events, buffer_bytes, floor =
-    buffer(prefix, id, frames, #body, buffer_events, buffer_bytes, floor)
-  publish(prefix, scope, 'events', id, previous, cursor, body)
+    trim(prefix, buffer_key, 1, #frame, buffer_events, buffer_bytes, floor)
+  publish(prefix, scope, 'events', id, previous, cursor, frame)
   local tip = struct.pack(
     TIP, seq, buffer_events, buffer_bytes, bytes, length, now, cursor, floor, other_bytes, writer
   )
-  redis.call('HSET', key, 'tip', tip, field, digits(next_index))
-  return { state = 'running', seq = seq, next_index = next_index }
+  redis.call('HSET', key, 'tip', tip, field, next_index)
+  return seq
+end
+
+local function run_next_row()
+  local id, author, field, index, next_index, json, size, characters, at, key_name
+  id, author, field, index, next_index, json, size, characters, at, key_name, position =
+    struct.unpack('ssssssssss', rows, position)
+  at = at ~= '' and at or nil
+  return append_plain(id, author, field, index, next_index, json, size, characters, at) or run({
+    id = id,
+    org = string.sub(author, 1, -#field),
+    key_name = key_name,
+    producer = string.sub(field, 3),
+    index = tonumber(index),
+    events = {
+      { type = 'text', json = json, bytes = tonumber(size), length = tonumber(characters), at = at },
+    },
+  })
 end
