@@ -18,10 +18,10 @@ from tests.support.service import Service, ok, text
 from tests.support.waiting import PATIENCE, until
 
 LONG = bool(os.environ.get("LONG_RUN"))
-WARM_UP, TURNS = (5000, 100_000) if LONG else (400, 1500)
+WARM_UP, TURNS = (5000, 100_000) if LONG else (400, 2500)
 WAVE = 100
 # Python's allocations, which caches and free lists sway a little. One small leak a turn is more.
-SPARE_BLOCKS = 5000 if LONG else 1400
+SPARE_BLOCKS = 5000 if LONG else 2300
 STREAMS = [
     "messages/{message_id}/stream",
     "messages/{message_id}/stream?format=ai-sdk",

@@ -7,10 +7,17 @@ import signal
 import sys
 from pathlib import Path
 
+from pydantic_core import from_json
+
 
 def report(*_):
-    # It is bounded, and a short run would not fill it.
+    # These are bounded, and a short run would not fill them.
     sys.modules["stepwire.protocol.ids"].message_id.cache_clear()
+    sys.modules["stepwire.turnlog.keys"].tag.cache_clear()
+    sys.modules["stepwire.turnlog.words"].term.cache_clear()
+    # pydantic's cache of 16,384 strings cannot be cleared, so it is filled.
+    for number in range(300_000):
+        from_json(f'"{number}"')
     gc.collect()
     held = {"tasks": len(asyncio.all_tasks()), "blocks": sys.getallocatedblocks()}
     Path("holdings.new").write_text(json.dumps(held))
