@@ -111,6 +111,13 @@ def test_a_new_key_is_ready_for_the_settings(tmp_path):
     assert json.loads(entry)["secret"] != from_toml.secret.get_secret_value()
 
 
+@pytest.mark.parametrize("flag", ["--org", "--name"])
+def test_no_key_is_made_that_the_settings_would_refuse(flag):
+    done = run("keys", "new", flag, " ")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert f"{flag} needs 1 to 200 characters" in done.stderr
+
+
 def test_watch_prints_a_conversation_once_across_a_restart(tmp_path):
     output = tmp_path / "watch.txt"
     with Service(tmp_path) as service, output.open("wb") as file:

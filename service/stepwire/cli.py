@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import click
+from pydantic import ValidationError
 
-from stepwire.settings import StartError, load_settings
+from stepwire.settings import Key, StartError, load_settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -137,6 +138,11 @@ def keys() -> None:
 def new_key(org: str, name: str, role: str, toml: bool) -> None:
     """Print a new entry for STEPWIRE_KEYS."""
     entry = {"org": org, "name": name, "role": role, "secret": f"sw_{secrets.token_urlsafe(32)}"}
+    try:
+        Key.model_validate(entry)
+    except ValidationError as error:
+        cause = "needs 1 to 200 characters, and no control character."
+        raise click.ClickException(f"--{error.errors()[0]['loc'][0]} {cause}") from None
     if toml:
         lines = [f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in entry.items()]
         click.echo("\n".join(["[[keys]]", *lines]))

@@ -113,7 +113,7 @@ def postgres_down(run):
     run.site.postgres.stop("immediate")
     until(lambda: not run.site.nodes[0].metric("stepwire_database_up"))
     run.await_turns(5)
-    run.hold()
+    run.hold(long=60)
     run.site.postgres.start()
     until(lambda: run.site.nodes[0].metric("stepwire_database_up"))
 

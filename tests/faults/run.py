@@ -41,9 +41,9 @@ class Run:
         self._stopping = threading.Event()
         self._pacer = threading.Thread(target=self._begin_turns)
 
-    def hold(self):
+    def hold(self, long=4):
         """How long a fault lasts. In a long run, that is past the service's 3 s for a call."""
-        time.sleep(4 if self.long else 1)
+        time.sleep(long if self.long else 1)
 
     def await_turns(self, count):
         """Until so many turns that begin from now on are over."""
