@@ -136,6 +136,8 @@ def test_an_envelope_that_stays_early_gets_a_gap(service, last):
 def test_only_the_ending_crosses_a_gap(service, ending, state, answer):
     message = service.create()
     service.publish(message, text("a"), producer="p", index=0)
+    held_back = service.send(message, ending, producer="p", index=5, resends=True)
+    assert refused(held_back) == (409, "gap")
     assert service.publish(message, text("z"), ending, producer="p", index=5)["state"] == state
     assert service.snapshot(message)["text"] == answer
     assert service.publish(message, text("y"), producer="p", index=99)["state"] == state

@@ -75,6 +75,24 @@ def test_a_redis_that_lost_the_message_is_healed(own_service, redis_server, conv
     assert wire.stats.lost == 0
 
 
+@pytest.mark.parametrize("state", ["failed", "completed"])
+def test_an_ending_right_after_a_rollback_waits_for_what_redis_lost(
+    own_service, redis_server, conversation, state
+):
+    viewer, wire = Viewer(own_service.url, conversation), Stepwire(own_service.url)
+    message = wire.message(conversation, "r")
+    message.text("Hal")
+    assert wire.flush(PATIENCE)
+    with redis_server.rolled_back():
+        message.step("context_loaded")
+        message.text("lo")
+        assert wire.flush(PATIENCE)
+    message.fail("provider") if state == "failed" else message.complete("Hallo")
+
+    ended = viewer.sees(state=state)
+    assert (ended["text"], len(ended["steps"])) == ("Hallo", 1)
+
+
 def test_memory_is_bounded_and_an_answer_with_a_hole_never_completes(proxy, viewer, conversation):
     wire = Stepwire(proxy.url, max_buffer_bytes=200_000)
     proxy.down = True

@@ -1,7 +1,7 @@
 """A real Redis that a test can stop, start and empty."""
 
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import redis
 from redis.backoff import NoBackoff
@@ -9,6 +9,12 @@ from redis.retry import Retry
 
 from tests.support.programs import need
 from tests.support.waiting import free_port, until
+
+_DUMP_ALL = """
+local dumps = {}
+for i, key in ipairs(redis.call('KEYS', '*')) do dumps[i] = { key, redis.call('DUMP', key) } end
+return dumps
+"""
 
 
 class RedisServer:
@@ -31,6 +37,17 @@ class RedisServer:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    @contextmanager
+    def rolled_back(self):
+        """It forgets what is written during the block, as in a failover, with no outage."""
+        dumps = self.client.eval(_DUMP_ALL, 0)
+        yield
+        with self.client.pipeline() as rollback:
+            rollback.flushall()
+            for key, dump in dumps:
+                rollback.restore(key, 0, dump)
+            rollback.execute()
 
     def _answers(self):
         assert self.process.poll() is None, (self.folder / "redis.log").read_text()

@@ -92,7 +92,6 @@ def test_a_turn_that_redis_lost_fails_with_timeout_and_its_viewer_is_told(tmp_pa
 def test_a_turn_that_a_rolled_back_redis_ends_in_another_way_settles_in_the_log(
     tmp_path, redis_server
 ):
-    redis = redis_server.client
     with Service(tmp_path, redis_url=redis_server.url) as service:
         message = service.create()
 
@@ -100,16 +99,10 @@ def test_a_turn_that_a_rolled_back_redis_ends_in_another_way_settles_in_the_log(
             found = ok(service.http.get("/v1/turns?state=completed"))["items"]
             return found and not service.metric("stepwire_outbox_depth") and found[0]
 
-        before = {key: redis.dump(key) for key in redis.keys("sw1:*")}
         action = {"type": "action", "id": "a", "name": "pay", "confirm": True, "expires_in": 5}
-        service.publish(message, text("heel"), action, DONE, idle_timeout=1)
-        until(logged)
-        with redis.pipeline() as rollback:
-            rollback.flushall()
-            for key, value in before.items():
-                if value:
-                    rollback.restore(key, 0, value)
-            rollback.execute()
+        with redis_server.rolled_back():
+            service.publish(message, text("heel"), action, DONE, idle_timeout=1)
+            until(logged)
         assert ok(service.http.post(f"/v1/messages/{message}/cancel"))["state"] == "cancelled"
         until(lambda: (logged() or {}).get("settled"))
 

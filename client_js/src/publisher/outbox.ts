@@ -29,8 +29,6 @@ export class Outbox {
   /** The memory held, roughly. */
   bytes = 0;
   ended = false;
-  /** A request failed, so Redis may have lost what it had acknowledged. */
-  inDoubt = false;
 
   #options: Fields;
   #heads: { first: string; later: string };
@@ -98,8 +96,6 @@ export class Outbox {
     const events: string[] = [];
     let length = 0;
     for (const entry of this.#entries.slice(this.#delivered, this.#delivered + this.#window)) {
-      // W3 takes an ending even across a gap, and what Redis lost could then never be restored.
-      if (this.inDoubt && this.#index > 0 && isEnding(entry.type)) break;
       const event = this.#encode(entry);
       length += event.length;
       if (length > maxLength && events.length > 0) break;
@@ -108,7 +104,8 @@ export class Outbox {
     this.#inFlight = events.length;
     this.#sealed = Math.max(this.#sealed, this.#delivered + events.length);
     const head = this.#known ? this.#heads.later : this.#heads.first;
-    return `${head},"index":${this.#index},"events":[${events.join(",")}]}`;
+    // Without `resends` an ending could cross a gap, and what Redis lost would stay lost (W3).
+    return `${head},"resends":true,"index":${this.#index},"events":[${events.join(",")}]}`;
   }
 
   /** The last envelope was stored. */
@@ -116,13 +113,11 @@ export class Outbox {
     this.#delivered += this.#inFlight;
     this.#window = Math.min(MAX_EVENTS, this.#window * 2 || 1);
     this.#known = true;
-    this.inDoubt = false;
   }
 
   /** The service has only the events before `nextIndex`. */
   rewind(nextIndex: number): void {
     this.#known = false;
-    this.inDoubt = false;
     if (nextIndex >= this.#base) {
       this.#delivered = Math.min(nextIndex - this.#base, this.#delivered);
       return;

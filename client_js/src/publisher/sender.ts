@@ -203,7 +203,6 @@ export class Sender {
     const receipts = reply.error ? Array(batch.size).fill(reply) : reply.body;
     if (reply.error?.retryable || !Array.isArray(receipts) || receipts.length !== batch.size) {
       this.#failures++;
-      for (const { outbox } of this.#active.keys()) outbox.inDoubt = true;
       const cause = reply.error?.message ?? "The reply is not the service's. Check the url.";
       this.lose(0, "unavailable", `${cause} Events are kept and sent again.`);
       return;
@@ -245,7 +244,6 @@ export class Sender {
       this.close(delivery, "unwanted");
       delivery.onStop("superseded");
     } else if (retryable) {
-      outbox.inDoubt = true;
       timing.notBefore = now + HEARTBEAT_MS;
       this.lose(0, code, `${message} Events are kept and sent again.`);
     } else {

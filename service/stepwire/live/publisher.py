@@ -33,6 +33,8 @@ def append_job(org: str, key_name: str, message_id: str, batch: Batch) -> Job:
         request["producer"] = batch.producer
         if batch.index is not None:
             request["index"] = batch.index
+    if batch.resends:
+        request["resends"] = True
     if not encoding.OPTION_NAMES.isdisjoint(batch.model_fields_set):
         request["options"] = encoding.encode_options(encoding.options_of(batch))
     return Job(message_id, request)

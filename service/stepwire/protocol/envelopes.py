@@ -43,6 +43,7 @@ class Batch(Options):
 
     events: Annotated[list[Event], BeforeValidator(_few_enough)]
     index: Count | None = None
+    resends: bool = False
 
     @model_validator(mode="after")
     def _index_is_a_producers(self) -> Self:

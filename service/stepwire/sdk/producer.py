@@ -142,12 +142,15 @@ class Producer:
     def envelope(self, losses: Losses) -> str:
         start = self.next_index - self._first
         bodies: list[str] = []
-        size = 0
+        size, resends = 0, ""
         for event in self.events[start : start + self._window]:
             size += len(event.body)
             if bodies and size > ENVELOPE_BYTES:
                 break
             bodies.append(event.body)
+            if event.type in TERMINAL:
+                # Else it could cross a gap, and what Redis lost could never be restored (W3).
+                resends = ',"resends":true'
         self._in_flight = len(bodies)
         if self.opened:
             address = f'{{"message_id":"{self.message_id}"'
@@ -155,7 +158,8 @@ class Producer:
             address = encode(self.address | self.options, losses)[:-1]
         # Index 0 is never early, so a heartbeat does not make the whole request wait (W3).
         index = self.next_index if bodies else 0
-        return f'{address},"producer":"{self.name}","index":{index},"events":[{",".join(bodies)}]}}'
+        head = f'{address}{resends},"producer":"{self.name}","index":{index}'
+        return f'{head},"events":[{",".join(bodies)}]}}'
 
     def accept(self, receipt: dict[str, Any], losses: Losses) -> None:
         self.message_id, self.state, self.seq = (receipt[k] for k in ("message_id", "state", "seq"))

@@ -166,7 +166,7 @@ local function append(m, job)
   introduce(m, job)
   head.heard_at = now
   if early then
-    local ending = job.last_try and ending_across_gap(events)
+    local ending = job.last_try and not job.resends and ending_across_gap(events)
     if not ending then
       commit(m)
       return { refused = 'gap', next_index = expected }
