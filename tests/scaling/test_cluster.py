@@ -5,6 +5,8 @@ import redis
 
 from stepwire.live.cluster import ROUTING_KEYS
 from stepwire.protocol import ids
+from tests.compat.phoenix import Phoenix, broadcast, steps, turns
+from tests.otel.spans import Trace, calls, send, turn_of
 from tests.support.redis_groups import Cluster
 from tests.support.service import Service, ok, refused, text, unique
 from tests.support.streams import folded
@@ -60,6 +62,22 @@ def test_one_socket_follows_every_shard_on_one_connection_to_each_primary(cluste
         frames = socket.take(2 * ids.SHARDS)
     assert sorted(f["delta"] for f in frames if f["type"] == "text") == sorted(message_ids)
     until(lambda: len(ok(node.http.get("/v1/turns?state=completed&limit=100"))["items"]) == 64)
+
+
+def test_broadcasts_and_spans_become_turns_on_every_primary(cluster, node):
+    for place in range(len(cluster.primaries)):
+        topic, sent = conversation_in(*cluster.shards_of(place)), steps("search", "agent_done")
+        with Phoenix(node).join(topic) as listener:
+            assert broadcast(node, topic, *sent).status_code == 202
+            assert listener.heard(2) == sent
+        assert [len(turn["steps"]) for turn in turns(node, topic)] == [2]
+
+        trace = Trace(ago=60)
+        root = trace.span("invoke_agent", None, (0, 900), conversation__id=topic)
+        send(node, trace.chat(root, 10, times=(10, 200)))
+        send(node, root)
+        turn = turn_of(node, trace.id)
+        assert (turn["conversation_id"], calls(turn)) == (topic, [("model", "chat")])
 
 
 def test_a_slot_on_the_move_takes_no_write_and_its_viewers_follow_it(cluster, node):
