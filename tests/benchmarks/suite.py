@@ -65,11 +65,12 @@ def in_production(options):
         for events in (300, 1000, 10_000, 100_000):
             measure(f"message of {events:,} events", production.long_message, events)
         for transport in ("sse", "websocket"):
-            for count in (20, 200):
+            for count in (10, 100):
                 measure(f"{count} turns at once, {transport}", production.turns, transport, count)
     with stepwire_site(**settings) as site:
         top = measure("top rate", traffic.batched_top, options.seconds)["per_second"]
-        measure("half of it", traffic.at_rate, options.seconds, top / 2, repeat=options.repeat)
+        for name, rate in (("half of it", top / 2), ("a tenth of it", top / 10)):
+            measure(name, traffic.at_rate, options.seconds, rate, repeat=options.repeat)
 
 
 def main():
