@@ -4,6 +4,7 @@ Every viewer checks every event. docs/performance.md has the method and the figu
 """
 
 import argparse
+import gc
 import resource
 import statistics
 from pathlib import Path
@@ -83,6 +84,7 @@ def main():
     options = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files % 2**63, 16384), most_files))
+    gc.disable()  # a pause of the generator would count as the server's latency
     for name, part in parts.items():
         if options.only in (None, name):
             part(options)

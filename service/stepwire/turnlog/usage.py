@@ -1,6 +1,7 @@
 """Turns, tokens, cost and storage over a period (P5)."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any, get_args
 
 from stepwire.protocol.reducer import State
@@ -9,13 +10,14 @@ from stepwire.turnlog.filters import Period
 from stepwire.turnlog.log import TurnLog
 from stepwire.turnlog.readers import Reader
 from stepwire.turnlog.rollups import REPORTED, USAGE
-from stepwire.turnlog.sums import sums_by
+from stepwire.turnlog.sums import Sums, sums_by
 from stepwire.turnlog.turn import usd
 
 # Of agents and models: those with the most turns.
 _TOP = 50
 
 ByState = dict[str, Counter[str]]
+Group = tuple[tuple[Any, ...], Counter[str]]
 
 
 def _figures(counts: Counter[str]) -> dict[str, Any]:
@@ -37,22 +39,32 @@ def _summary(by_state: ByState) -> dict[str, Any]:
     }
 
 
+def _by_state(groups: Iterable[Group]) -> ByState:
+    by_state: ByState = {}
+    for (*_, state), counts in groups:
+        by_state.setdefault(state, Counter()).update(counts)
+    return by_state
+
+
+def _breakdown(sums: Sums, by: str, place: int) -> list[dict[str, Any]]:
+    parts: dict[Any, list[Group]] = {}
+    for values, counts in sums.items():
+        parts.setdefault(values[place], []).append((values, counts))
+    return [{by: value, **_summary(_by_state(part))} for value, part in parts.items()]
+
+
 async def usage_summary(log: TurnLog, reader: Reader, period: Period) -> dict[str, Any]:
     """Tokens and cost leave cancelled turns out: theirs are under `cancelled`."""
     reader.require_key("read the usage")
-    breakdowns = ("day", "agent", "model")
+    # Each grouping is a pass over the period, so agents and models share one.
     async with log.database.read() as connection:
-        by_state, *others = await sums_by(
-            connection, USAGE, reader, period, ["state"], *([by, "state"] for by in breakdowns)
+        daily, mixed = await sums_by(
+            connection, USAGE, reader, period, ["day", "state"], ["agent", "model", "state"]
         )
-    summary = _summary({state: counts for (state,), counts in by_state.items()})
-    for by, sums in zip(breakdowns, others, strict=True):
-        parts: dict[Any, ByState] = {}
-        for (value, state), counts in sums.items():
-            parts.setdefault(value * keys.DAY_MS if by == "day" else value, {})[state] = counts
-        rows = [{by: value, **_summary(part)} for value, part in parts.items()]
-        if by == "day":
-            summary["days"] = sorted(rows, key=lambda row: row["day"])
-        else:
-            summary[f"{by}s"] = sorted(rows, key=lambda r: (-r["turns"], r[by] or ""))[:_TOP]
+    summary = _summary(_by_state(daily.items()))
+    days = [row | {"day": row["day"] * keys.DAY_MS} for row in _breakdown(daily, "day", 0)]
+    summary["days"] = sorted(days, key=lambda row: row["day"])
+    for place, by in enumerate(("agent", "model")):
+        rows = _breakdown(mixed, by, place)
+        summary[f"{by}s"] = sorted(rows, key=lambda r: (-r["turns"], r[by] or ""))[:_TOP]
     return summary
