@@ -34,6 +34,19 @@ def run(url, code, *arguments):
     return done
 
 
+def test_the_exit_waits_for_a_client_that_is_slow_to_make(service, viewer, conversation):
+    agent = f"""
+import time, httpx2, stepwire
+make = httpx2.Client
+httpx2.Client = lambda **settings: time.sleep(3) or make(**settings)
+wire = stepwire.Stepwire({service.url!r})
+with wire.message({conversation!r}, "r") as message:
+    message.text("Hallo")
+"""
+    subprocess.run([sys.executable, "-c", agent], check=True)
+    viewer.sees(state="completed", text="Hallo")
+
+
 def test_a_process_that_just_ends_has_flushed(service, viewer, conversation):
     patient = "import stepwire.sdk.sender as sender; sender._EXIT_SECONDS = 50"
     assert run(service.url, f"{patient}; turn('r')", conversation).stderr == ""

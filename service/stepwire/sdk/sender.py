@@ -6,6 +6,7 @@ import threading
 import time
 import weakref
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -263,7 +264,13 @@ class Sender:
 
 
 def _flush_at_exit(reference: "weakref.ref[Sender]") -> None:
-    if (sender := reference()) is not None and not sender.flush(_EXIT_SECONDS) and sender.pending:
+    if (sender := reference()) is None:
+        return
+    if sender.pending:
+        # A process that ends while a thread is loading certificates crashes in OpenSSL.
+        with suppress(Exception):
+            sender.connection.client()
+    if not sender.flush(_EXIT_SECONDS) and sender.pending:
         warning = f"the process ends with {sender.pending} events that were not delivered."
         sender.losses.note("exit", warning, sender.pending)
 
