@@ -23,7 +23,7 @@ run: .venv/.runtime ## Serve on 127.0.0.1:8000; flags go in ARGS
 test: lint test-js test-python ## Run the linters, the type checkers and every test
 
 test-python: .venv/.dev $(NODE_MODULES) ## Run pytest; its arguments go in ARGS
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 test-js: .venv/.dev $(NODE_MODULES) ## Build the npm package and run Vitest
 	$(NPM) run build

@@ -143,6 +143,15 @@ def test_only_the_ending_crosses_a_gap(service, ending, state, answer):
     assert service.publish(message, text("y"), producer="p", index=99)["state"] == state
 
 
+def test_envelopes_too_heavy_for_one_script_call_keep_their_order(service):
+    address = {"conversation_id": unique(), "request_id": "r"}
+    body = [address | {"events": [text(letter)] * 900} for letter in "abcdefghijklm"]
+    receipts = ok(service.post("/v1/events", body))
+    assert [each["seq"] for each in receipts] == list(range(900, 11_701, 900))
+    answer = service.snapshot(receipts[0]["message_id"])["text"]
+    assert answer == "".join(letter * 900 for letter in "abcdefghijklm")
+
+
 def test_a_step_is_updated_by_its_id_and_never_runs_again(service):
     message = service.create()
     service.publish(message, step("s", name="search", kind="tool", status="running", meta={"a": 1}))

@@ -9,6 +9,10 @@ from websockets.exceptions import ConnectionClosed
 from stepwire.protocol.limits import MIB, Limits
 from tests.support.service import Service, key, ok, text
 
+# The largest bodies take half a minute on a slow core. What is tested is memory.
+PATIENCE = 400
+pytestmark = pytest.mark.timeout(2 * PATIENCE)
+
 LIMITS = Limits()
 PROTOBUF = {"content-type": "application/x-protobuf"}
 GZIP = {"content-encoding": "gzip"}
@@ -20,6 +24,7 @@ def node(tmp_path_factory):
     """Past 1 GiB an allocation fails, and that shows as a 500 or as a dead process."""
     settings = {"keys": [key("acme", "backend")], "capture": True, "request_timeout": 600}
     with Service(tmp_path_factory.mktemp("node"), ulimit="-d 1048576", **settings) as running:
+        running.http.timeout = PATIENCE
         yield running
         assert running.publish(running.create(), text("alive"))["seq"] == 1
 

@@ -19,6 +19,8 @@ from stepwire.protocol.errors import Refusal
 Result = dict[str, Any]
 
 _BATCH = 500
+# A script holds up all of Redis, and must end well within the time that a call gets.
+_BATCH_EVENTS = 5000
 _GAP_PATIENCE = 1.0
 # The envelopes that fill a gap may arrive at another node, which tells this one nothing.
 _GAP_POLL = 0.05
@@ -93,6 +95,7 @@ class Writer:
             batch[:] = [ticket for ticket in batch if ticket.job.id not in self._opening]
             if not batch:
                 return
+        self._put_back_excess(batch)
         jobs = [ticket.job for ticket in batch]
         request = [True if job.row else job.request for job in jobs]
         rows = "".join([job.row for job in jobs if job.row])
@@ -114,6 +117,16 @@ class Writer:
         if absent:
             self._opening.update(absent)
             self._tasks.spawn(self._open(absent))
+
+    def _put_back_excess(self, batch: list[_Ticket]) -> None:
+        events = 0
+        for count, ticket in enumerate(batch, 1):
+            events += len(ticket.job.request.get("events", ()))
+            if events >= _BATCH_EVENTS:
+                for later in reversed(batch[count:]):
+                    self._queue(later, first=True)
+                del batch[count:]
+                return
 
     async def _open(self, absent: Mapping[str, list[_Ticket]]) -> None:
         try:
