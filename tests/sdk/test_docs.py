@@ -92,6 +92,8 @@ def backend(service, provider, tmp_path):
             base_url=f"http://127.0.0.1:{port}", transport=transport, timeout=PATIENCE
         ) as http,
     ):
+        # uvicorn drops a connection when its background task raises, as the failing turn does.
+        http.headers["Connection"] = "close"
         yield http
         process.kill()
 
