@@ -61,9 +61,9 @@ class Notice(Frames):
     __slots__ = ("cursor", "kind", "message_id", "previous")
 
     def __init__(self, payload: bytes) -> None:
-        line, _, self.sse = payload.partition(b"\n")
+        line, _, body = payload.partition(b"\n")
         self.kind, self.message_id, self.previous, self.cursor = line.decode().split(" ")
-        self._chunk = self._texts = None
+        super().__init__(body)
 
     @property
     def seq(self) -> int:

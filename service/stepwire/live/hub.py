@@ -86,9 +86,8 @@ class Hub:
         try:
             notice = Notice(payload)
             for topic in (notice.message_id, notice.message_id[4:28]):
-                if topic in self._listeners:
-                    for listener in tuple(self._listeners[topic]):
-                        listener.hear(notice)
+                for listener in tuple(self._listeners.get(topic, ())):
+                    listener.hear(notice)
         except Exception:
             # The next check brings up whoever missed it.
             log.exception("A broadcast could not be handed on")
