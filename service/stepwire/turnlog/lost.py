@@ -7,25 +7,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import true
 
 from stepwire.protocol.record import Record
 from stepwire.protocol.reducer import OPEN_ACTION, TERMINAL, Action, fold
 from stepwire.protocol.seams import Outbox, Ruling
-from stepwire.turnlog import keys, rows, store
+from stepwire.turnlog import keys, rows, scan, store
 from stepwire.turnlog.grants import SqlGrants
 from stepwire.turnlog.log import TurnLog
 from stepwire.turnlog.tables import tags, turns
 
 _PAGE = 500
 _PAUSE_SECONDS = 0.1
-_UNSETTLED = (
-    select(turns.c.id, turns.c.message_id)
-    .join_from(tags, turns, turns.c.id == tags.c.turn_id)
-    .where(tags.c.tag == keys.UNSETTLED, tags.c.turn_id < bindparam("below"))
-    .order_by(tags.c.turn_id.desc())
-    .limit(_PAGE)
-)
+_EVERY_TURN = scan.Selection([], true())
 _TIMED_OUT = {"type": "failed", "category": "timeout", "retryable": True}
 
 
@@ -45,14 +39,21 @@ class LostTurns:
         missed_at: dict[str, int] = {}
         below = keys.MAX_ID
         while True:
+            query = (
+                _EVERY_TURN.below(below)
+                .along([keys.UNSETTLED])
+                .with_only_columns(turns.c.id, turns.c.message_id)
+                .order_by(tags.c.turn_id.desc())
+                .limit(_PAGE)
+            )
             async with self._log.database.read() as connection:
-                page = (await connection.execute(_UNSETTLED, {"below": below})).all()
-            if page and (lost := await self._outbox.abandoned([row[1] for row in page])):
+                page = (await connection.execute(query)).all()
+            if page and (lost := await self._outbox.abandoned([row.message_id for row in page])):
                 missed_at |= {each: self._missed_at.get(each, now_ms) for each in lost}
                 await self._end({each: missed_at[each] for each in lost}, now_ms)
             if len(page) < _PAGE:
                 break
-            below = page[-1][0]
+            below = page[-1].id
             await asyncio.sleep(_PAUSE_SECONDS)
         self._missed_at = missed_at
 
