@@ -62,9 +62,8 @@ def test_a_message_ends_the_same_by_either_road(small, seed):
         for turn in range(40):
             producer = "other" if chance.random() < 0.05 else "run"
             pool = [text("é😀"), text(""), text("abc")] * 6 + rare
-            events = [
-                each | {"at": 10**12} for each in chance.choices(pool, k=chance.choice([1, 1, 2]))
-            ]
+            count = chance.choice([1, 1, 2, 3])  # only a single delta gets a row
+            events = [each | {"at": 10**12} for each in chance.choices(pool, k=count)]
             if turn == 37:
                 events.append({"type": "cancelled", "at": 10**12})
             index = max(sent.get(producer, 0) - (chance.random() < 0.1), 0)

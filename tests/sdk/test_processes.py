@@ -35,15 +35,14 @@ def run(url, code, *arguments):
 
 
 def test_the_exit_waits_for_a_client_that_is_slow_to_make(service, viewer, conversation):
-    agent = f"""
-import time, httpx2, stepwire
-make = httpx2.Client
-httpx2.Client = lambda **settings: time.sleep(3) or make(**settings)
-wire = stepwire.Stepwire({service.url!r})
-with wire.message({conversation!r}, "r") as message:
-    message.text("Hallo")
-"""
-    subprocess.run([sys.executable, "-c", agent], check=True)
+    agent = """
+        import httpx2
+        make = httpx2.Client
+        httpx2.Client = lambda **settings: time.sleep(3) or make(**settings)
+        with wire.message(conversation, "r") as message:
+            message.text("Hallo")
+    """
+    run(service.url, agent, conversation)
     viewer.sees(state="completed", text="Hallo")
 
 
