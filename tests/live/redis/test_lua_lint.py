@@ -37,6 +37,8 @@ def findings(folder, scripts):
 
 def is_top_level(place, finding):
     source, name = (LUA.parent / place.split(":")[0]).read_text(), finding.split("'")[1]
+    if re.search(r"^return ", source, re.MULTILINE):
+        return place.endswith(":1")
     return re.search(rf"^local [\w, ]*\b{name}\b", source, re.MULTILINE)
 
 

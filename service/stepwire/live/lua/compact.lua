@@ -2,7 +2,7 @@
 -- when they were read. Python folds them between the two calls: see live/write/compaction.py.
 -- request: `id`. The second call adds the `reading` that the first gave, and the measured `bytes`.
 -- ARGV[4], ARGV[5]: in the second call, the new first entries of the two lists
--- include: call, each, store, buffer
+-- include: call, each, store, contents, lifetime, buffer
 
 local m = load(request.id)
 local head, journal_key, private_key = m.head, m.key .. ':journal', m.key .. ':private'
@@ -51,7 +51,7 @@ local function write(reading, journal_entry, private_entry)
   begin_with(private_key, private_entry, later_private)
   save_head(m)
   if head.leaves_at then
-    expire_with_margin(m, head.leaves_at - now)
+    lifetime.expire_with_margin(m, head.leaves_at - now)
   end
 end
 

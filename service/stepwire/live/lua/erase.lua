@@ -1,13 +1,13 @@
 -- P4: leaves only the ids of a message, and tells its viewers and the turn log.
 -- Without `user_id` it takes every message of the organisation. Gives true for each one it took.
--- include: call, each, keys, store, buffer, message
+-- include: call, each, keys, store, lifetime, buffer, message
 
 local message_ids, org, user_id = request.items, request.org, request.user_id
 
 local function erase(m)
   local old, options = m.head, options_of(m)
   local ids = option(options, 'conversation_id') .. option(options, 'request_id')
-  delete_parts(m)
+  lifetime.delete_parts(m)
   local cursor = digits(old.seq + 1) .. '-' .. TAG
   if not old.settled then
     count_as_settled(m)

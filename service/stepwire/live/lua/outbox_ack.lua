@@ -1,5 +1,5 @@
 -- Takes messages out of the outbox, unless they have changed since the turn log stored them.
--- include: call, each, store
+-- include: call, each, store, lifetime
 
 local stored_versions = request.items -- Each is { id, history, version }.
 
@@ -12,7 +12,7 @@ return each(stored_versions, function(stored)
       redis.call('ZADD', m.prefix .. 'outbox:due', NOW, m.id)
     end
   elseif redis.call('ZREM', m.prefix .. 'outbox', m.id) == 1 and head and head.settled then
-    linger(m, settings.linger)
+    lifetime.linger(m, settings.linger)
     save_head(m)
   end
 end)

@@ -1,5 +1,5 @@
 -- Leases messages for the turn log. Gives the contents of each, or false if it is not to be stored.
--- include: call, each, store, due
+-- include: call, each, store, contents, due
 
 local message_ids, lease_ms = request.items, request.lease
 

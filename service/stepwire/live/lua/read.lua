@@ -1,5 +1,5 @@
 -- R1, R2: gives the events after a cursor if the buffer still follows it, else the whole message.
--- include: call, each, store
+-- include: call, each, store, contents
 
 -- Each is { id, cursor, whole, unless_logged }. `whole` asks for the turn log's record.
 local reads = request.items

@@ -1,6 +1,6 @@
 -- W5: ends what is overdue, and removes what has lingered. Any node may run it, at any time.
 -- Gives { org, cancelled } for a message whose actions were abandoned, and false for any other.
--- include: call, each, store, buffer, deadlines, due, message, actions, pauses, events
+-- include: call, each, store, lifetime, buffer, deadlines, due, message, actions, pauses, events
 
 local message_ids, grace_from = request.items, request.grace_from
 
@@ -27,11 +27,11 @@ local function sweep(id)
   local m = load(id)
   local head = m.head
   if not head or head.settled then
-    return remove(m)
+    return lifetime.remove(m)
   end
-  expire_actions(m)
-  abandon_actions(m, grace_from)
-  review_pause(m)
+  actions.expire(m)
+  actions.abandon(m, grace_from)
+  pauses.review(m)
   if not TERMINAL[head.state] and deadline(head, grace_from) <= now then
     time_out(m)
   end
@@ -40,7 +40,7 @@ local function sweep(id)
   if not head.settled then
     redis.call('ZADD', deadlines, deadline(head, grace_from), id)
   end
-  return m.has_cancels_for_sql and { org = head.org, cancelled = cancelled_actions(m) }
+  return m.has_cancels_for_sql and { org = head.org, cancelled = actions.cancelled_ones(m) }
 end
 
 return reply(each(message_ids, sweep))

@@ -22,7 +22,7 @@ local function run_item(item)
     saved.snapshot = ARGV[FIRST_APART + saved.snapshot]
     saved.private = ARGV[FIRST_APART + saved.private]
   end
-  return item.relay and run_relay(item) or run(item)
+  return item.relay and relay.run_relay(item) or run(item)
 end
 
 return reply(each(request, run_item))

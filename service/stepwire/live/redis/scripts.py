@@ -2,13 +2,18 @@
 
 A file names them in a line such as `-- include: store, message`, which stands for the files
 lua/lib/store.lua and lua/lib/message.lua. It then sees their top-level locals.
+
+A library that ends by returning a table keeps its locals to itself. Others see only that table,
+under the name of its file, and its code runs only in a call that uses the table.
 """
 
 import hashlib
 import re
 from importlib.resources import files
+from pathlib import PurePosixPath
 
 _INCLUDE = re.compile(r"^-- include: (.+)$", re.MULTILINE)
+_RETURN = re.compile(r"^return ", re.MULTILINE)
 # Redis calls every script by this name, and counts lines from the start of the joined source.
 _PLACE = re.compile(r"@?user_script:(\d+)")
 
@@ -43,7 +48,11 @@ class Script:
         for names in _INCLUDE.findall(text):
             for name in names.split(","):
                 self._add(f"lua/lib/{name.strip()}.lua")
-        self.files[path] = text.splitlines()
+        self.files[path] = lines = text.splitlines()
+        if path.startswith("lua/lib/") and _RETURN.search(text):
+            # The first line is a comment. Replacing it leaves each line its number.
+            lines[0] = f"local {PurePosixPath(path).stem} = on_demand(function()"
+            lines.append("end)")
 
 
 WRITE = Script("write")

@@ -9,7 +9,7 @@ local OPEN = { proposed = true, confirmed = true, claimed = true }
 local TIME_TO_RUN_MS = 5 * 60 * 1000
 local SLACK_MS = 60 * 1000
 
-local function actions_of(m)
+local function all_of(m)
   if not m.actions then
     local packed = m.head.has_actions and redis.call('HGET', m.key, 'actions')
     m.actions = packed and cmsgpack.unpack(packed) or {}
@@ -17,15 +17,15 @@ local function actions_of(m)
   return m.actions
 end
 
-local function find_action(m, id)
-  for _, action in ipairs(actions_of(m)) do
+local function find(m, id)
+  for _, action in ipairs(all_of(m)) do
     if action.id == id then
       return action
     end
   end
 end
 
-local function action_members(m, action)
+local function members_of(m, action)
   return redis.call('HGET', m.key, 'a:' .. action.id) .. ',"status":"' .. action.status
     .. '","expires_at":' .. digits(action.expires_at)
     .. (action.reason and ',"reason":' .. cjson.encode(action.reason) or '')
@@ -41,7 +41,7 @@ local function is_unclaimed(action)
 end
 
 -- Brings up to date what the head says of the actions, and has `commit` store them.
-local function save_actions(m)
+local function save(m)
   local head = m.head
   local waited = head.waits_for_person
   head.has_actions, head.action_expires_at, head.waits_for_person = true, nil, nil
@@ -67,9 +67,9 @@ end
 
 local function set_status(m, action, status, reason, at)
   action.status, action.reason = status, reason
-  emit(m, action_members(m, action), at)
+  emit(m, members_of(m, action), at)
   spend(EVENT_WORK)
-  save_actions(m)
+  save(m)
   m.changed = m.changed or TERMINAL[m.head.state]
 end
 
@@ -91,7 +91,7 @@ end
 -- other answers, then for a worker to claim the continuation, and then for that worker to run it.
 local function needed_until(m, confirmed)
   local last_answer = now
-  for _, action in ipairs(actions_of(m)) do
+  for _, action in ipairs(all_of(m)) do
     if action.status == 'proposed' and action ~= confirmed then
       last_answer = math.max(last_answer, action.expires_at)
     end
@@ -109,8 +109,8 @@ local function confirm(m, action, answer, at)
   set_status(m, action, 'confirmed', nil, at)
 end
 
-local function add_action(m, given)
-  local actions = actions_of(m)
+local function add(m, given)
+  local all = all_of(m)
   local action = {
     id = given.id,
     digest = given.digest,
@@ -122,7 +122,7 @@ local function add_action(m, given)
     idle_timeout = given.idle_timeout,
     expires_at = given.expires_at or now + given.expires_in,
   }
-  actions[#actions + 1] = action
+  all[#all + 1] = action
   redis.call('HSET', m.key, 'a:' .. action.id, given.members)
   if given.answer then
     set_answer(m, action, given.answer)
@@ -151,12 +151,12 @@ local function adopt(m, action, stored, at)
   if action.status ~= stored.status then
     set_status(m, action, stored.status, stored.reason, at)
   else
-    save_actions(m)
+    save(m)
   end
 end
 
 local function cancel_unclaimed(m, reason)
-  for _, action in ipairs(actions_of(m)) do
+  for _, action in ipairs(all_of(m)) do
     if is_unclaimed(action) then
       set_status(m, action, 'cancelled', reason)
     end
@@ -165,9 +165,9 @@ end
 
 -- Gives the reason, or false, for the id of each cancelled action. It gives all of them, so that a
 -- retry can store in SQL what an earlier try could not (A2).
-local function cancelled_actions(m)
+local function cancelled_ones(m)
   local cancelled = {}
-  for _, action in ipairs(actions_of(m)) do
+  for _, action in ipairs(all_of(m)) do
     if action.status == 'cancelled' then
       cancelled[action.id] = action.reason or false
     end
@@ -184,8 +184,8 @@ local function status_at_expiry(m, action)
   return was_handed_over and 'done' or 'expired'
 end
 
-local function expire_actions(m)
-  for _, action in ipairs(actions_of(m)) do
+local function expire(m)
+  for _, action in ipairs(all_of(m)) do
     if OPEN[action.status] and action.expires_at <= now then
       set_status(m, action, status_at_expiry(m, action))
     end
@@ -194,12 +194,12 @@ end
 
 -- A5: cancels the actions whose agent has been silent for too long.
 -- The agent is the message's author, since a takeover cancels what an earlier author proposed.
-local function abandon_actions(m, grace_from)
+local function abandon(m, grace_from)
   local head = m.head
   if not head.action_idle_timeout then
     return
   end
-  for _, action in ipairs(actions_of(m)) do
+  for _, action in ipairs(all_of(m)) do
     local is_watched = action.idle_timeout and is_unclaimed(action)
     if is_watched and end_of_authors_patience(head, action.idle_timeout, grace_from) <= now then
       head.waits_for_person = nil -- The agent was not waiting, so its silence counts in full.
@@ -209,7 +209,7 @@ local function abandon_actions(m, grace_from)
   end
   -- A node of an earlier release may have closed an action and left the head's timeout behind.
   head.waits_for_person = nil
-  save_actions(m)
+  save(m)
 end
 
 -- Gives nil if the claim may go on to SQL.
@@ -232,13 +232,13 @@ local function is_someone_elses(m, ask)
 end
 
 -- Each verb gives nil, or why it refuses. `ask` is the ActionAsk of live/write/job.py.
-local ACTION_VERBS = {}
+local VERBS = {}
 
-function ACTION_VERBS.look(m, _, ask)
+function VERBS.look(m, _, ask)
   return is_someone_elses(m, ask) and 'forbidden' or nil
 end
 
-function ACTION_VERBS.confirm(m, action, ask)
+function VERBS.confirm(m, action, ask)
   if is_someone_elses(m, ask) then
     return 'forbidden'
   elseif action.status == 'proposed' and not action.claim_id then
@@ -248,7 +248,7 @@ function ACTION_VERBS.confirm(m, action, ask)
   end
 end
 
-function ACTION_VERBS.deny(m, action, ask)
+function VERBS.deny(m, action, ask)
   if is_someone_elses(m, ask) then
     return 'forbidden'
   elseif is_claimed(action) then
@@ -263,17 +263,17 @@ function ACTION_VERBS.deny(m, action, ask)
   end
 end
 
-function ACTION_VERBS.reserve(m, action, ask)
+function VERBS.reserve(m, action, ask)
   local reason = reason_to_refuse(m, action, ask.claim_id)
   if not reason then
     action.claim_id = ask.claim_id
-    save_actions(m)
+    save(m)
   end
   return reason
 end
 
 -- Q5: the agent has read the answer.
-function ACTION_VERBS.close(m, action)
+function VERBS.close(m, action)
   if not action.is_question then
     return 'no_question'
   elseif action.status == 'confirmed' and not is_claimed(action) then
@@ -283,7 +283,7 @@ function ACTION_VERBS.close(m, action)
   end
 end
 
-function ACTION_VERBS.adopt(m, action, ask)
+function VERBS.adopt(m, action, ask)
   if ask.stored_status then
     adopt(m, action, ask.stored_status)
   end
@@ -292,3 +292,21 @@ function ACTION_VERBS.adopt(m, action, ask)
     m.changed = true
   end
 end
+
+return {
+  all_of = all_of,
+  find = find,
+  members_of = members_of,
+  add = add,
+  save = save,
+  set_status = set_status,
+  needed_until = needed_until,
+  adopt = adopt,
+  cancel_unclaimed = cancel_unclaimed,
+  cancelled_ones = cancelled_ones,
+  expire = expire,
+  abandon = abandon,
+  VERBS = VERBS,
+  TIME_TO_RUN_MS = TIME_TO_RUN_MS,
+  SLACK_MS = SLACK_MS,
+}

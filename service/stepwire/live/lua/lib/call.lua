@@ -16,3 +16,15 @@ local function digits(number)
 end
 
 local NOW = digits(now)
+
+-- Redis defines a script's functions anew for each call, which takes longer than a job does. So the
+-- table that `define` gives is made only when a name in it is first used. See redis/scripts.py.
+local function on_demand(define)
+  return setmetatable({}, {
+    __index = function(library, name)
+      local defined = define()
+      setmetatable(library, { __index = defined })
+      return defined[name]
+    end,
+  })
+end

@@ -10,18 +10,18 @@ local function spend(work)
   work_left = work_left - work
 end
 
--- With these words Redis refuses to work at all, so the whole call fails and not just one item.
-local REFUSALS = {
-  'OOM ', 'MISCONF', 'READONLY', 'NOREPLICAS', 'MASTERDOWN', 'CLUSTERDOWN', 'TRYAGAIN', 'NOPERM',
-  'ACL failure', 'user executing the script', 'cluster is down', 'non local key', 'undeclared key',
-}
-
 local function text_of(problem)
   return type(problem) == 'table' and problem.err or tostring(problem)
 end
 
+-- With these words Redis refuses to work at all, so the whole call fails and not just one item.
 local function is_refusal(problem)
-  for _, words in ipairs(REFUSALS) do
+  local refusals = {
+    'OOM ', 'MISCONF', 'READONLY', 'NOREPLICAS', 'MASTERDOWN', 'CLUSTERDOWN', 'TRYAGAIN', 'NOPERM',
+    'ACL failure', 'user executing the script', 'cluster is down', 'non local key',
+    'undeclared key',
+  }
+  for _, words in ipairs(refusals) do
     if string.find(text_of(problem), words, 1, true) then
       return true
     end

@@ -1,62 +1,8 @@
 -- What each event does to a message that is not terminal.
--- include: call, store, message, inputs, actions, pauses
+-- include: call, store, message, halves, inputs, actions, pauses
 --
 -- An event is the EventPiece of live/write/job.py. Its `members` reach viewers unread, so only a
 -- field that a script decides on is named here.
-
-local REPLACEMENT = '\239\191\189' -- U+FFFD
-
-local function add_delta(m, event, json, bytes, length)
-  local head, kind, at = m.head, event.type, event.at
-  local members = event.members or '{"type":"' .. kind .. '"'
-  emit(m, members .. ',"delta":"' .. json .. '"', at, true)
-  if bytes == 0 then
-    return
-  end
-  gather(m, kind, json)
-  if kind == 'reasoning' then
-    head.reasoning_bytes = (head.reasoning_bytes or 0) + bytes
-    return
-  end
-  head.text_bytes, head.text_length = head.text_bytes + bytes, head.text_length + length
-  if not head.first_text_at then
-    head.first_text_at = tonumber(at) or now
-    time_since_creation(m, 'first_text')
-  end
-end
-
--- W8: a trailing high surrogate is held back until the next delta shows whether it has its pair.
--- Gives a delta's JSON, bytes and length after the half that was `held`, and the half to hold next.
-local function after_half(held, event)
-  local json, bytes, length = event.json, event.bytes, event.length
-  if held and event.low then
-    return held .. event.low .. json, bytes + 4, length + 1, event.high
-  elseif held and bytes == 0 and not event.high then
-    return json, bytes, length, held
-  elseif held or event.low then
-    return REPLACEMENT .. json, bytes + 3, length + 1, event.high
-  end
-  return json, bytes, length, event.high
-end
-
-local STREAMED_FIELDS = { 'input', 'output', 'text' }
-
--- Holds `half` for a step's field, or nothing if it is nil. Gives the half that was held before.
-local function swap_half(head, field, step_id, half)
-  local halves, name = head.step_halves or {}, field .. ' ' .. step_id
-  local held = halves[name]
-  halves[name] = half
-  head.step_halves = next(halves) and halves or nil
-  return held
-end
-
--- The half that a step's field ends in will get no pair.
-local function replace_half(m, field, step_id, at)
-  if swap_half(m.head, field, step_id) then
-    emit(m, '{"type":"step_delta","id":' .. cjson.encode(step_id) .. ',"field":"' .. field
-      .. '","delta":"' .. REPLACEMENT .. '"', at)
-  end
-end
 
 local function drop_text(m)
   m.text = { replaces = true }
@@ -65,21 +11,14 @@ end
 
 local function finish(m, state, members, at)
   local head = m.head
-  for _, kind in ipairs({ 'reasoning', 'text' }) do
-    if head[kind .. '_half'] then
-      head[kind .. '_half'] = nil
-      add_delta(m, { type = kind, at = at }, REPLACEMENT, 3, 1)
-    end
-  end
-  while head.step_halves do
-    local field, step_id = string.match(next(head.step_halves), '^(%a+) (.*)$')
-    replace_half(m, field, step_id, at)
+  if head.text_half or head.reasoning_half or head.step_halves then
+    halves.replace_all(m, at)
   end
   if state ~= 'completed' then
-    cancel_unclaimed(m)
+    actions.cancel_unclaimed(m)
   end
   if state == 'cancelled' and head.resumes then
-    note_for_sql(m)
+    pauses.note_for_sql(m)
   end
   emit(m, members, at)
   head.state, head.completes_at = state, nil
@@ -114,7 +53,7 @@ function APPLY.text(m, event)
   local head, kind = m.head, event.type
   local json, bytes, length = event.json, event.bytes, event.length
   if head.text_half or head.reasoning_half or event.low or event.high then
-    json, bytes, length, head[kind .. '_half'] = after_half(head[kind .. '_half'], event)
+    json, bytes, length, head[kind .. '_half'] = halves.join(head[kind .. '_half'], event)
   end
   add_delta(m, event, json, bytes, length)
 end
@@ -125,7 +64,7 @@ function APPLY.text_reset(m, event)
   local head, members = m.head, event.members
   drop_text(m)
   if event.takeover then
-    cancel_unclaimed(m)
+    actions.cancel_unclaimed(m)
     m.reasoning = { replaces = true }
     head.reasoning_bytes, head.reasoning_half, head.completes_at = nil, nil, nil
     members = members .. ',"takeover":true'
@@ -140,7 +79,7 @@ function APPLY.completed(m, event, job)
     m.head.first_text_at = m.head.first_text_at or tonumber(event.at) or now
   end
   if event.checkpoint and (job.index or not m.head.lost) then
-    begin_pause(m, event.checkpoint, job.key_name)
+    pauses.begin(m, event.checkpoint, job.key_name)
   end
   complete(m, event.members, event.at, job.index)
 end
@@ -176,15 +115,13 @@ function APPLY.step(m, event, job)
     kind, head.steps = kind or event.kind_of_name, (head.steps or 0) + 1
   end
   head.bytes = head.bytes + event.bytes
-  for _, streamed in ipairs(head.step_halves and STREAMED_FIELDS or {}) do
-    if status ~= 'running' or (event.sizes and event.sizes[streamed]) then
-      replace_half(m, streamed, event.id, event.at)
-    end
+  if head.step_halves then
+    halves.replace_in_step(m, event, status)
   end
   local completed = ',"name":' .. name .. ',"kind":"' .. kind .. '","status":"' .. status .. '"'
   m.steps[event.id] = status .. ' ' .. kind .. ' ' .. name
   save_later(m, 's:' .. event.id, m.steps[event.id])
-  save_later(m, 'latest_step', '{"id":' .. cjson.encode(event.id) .. completed .. '}')
+  m.latest_step_id, m.latest_step = event.id, completed
   local added = completed .. ',"text_offset":' .. digits(head.text_length)
   emit(m, event.members, event.at, false, added)
   if event.ending and (event.ending.has_text or job.index) then
@@ -202,19 +139,19 @@ function APPLY.step_delta(m, event)
   local head, json, bytes = m.head, event.json, event.bytes
   if head.step_halves or event.low or event.high then
     local _, half
-    json, bytes, _, half = after_half(swap_half(head, event.field, event.id), event)
-    swap_half(head, event.field, event.id, half)
+    json, bytes, _, half = halves.join(halves.swap(head, event.field, event.id), event)
+    halves.swap(head, event.field, event.id, half)
   end
   head.bytes = head.bytes + bytes
   emit(m, event.members .. ',"delta":"' .. json .. '"', event.at)
 end
 
 function APPLY.input_taken(m, event)
-  take_input(m, event.id, event.at)
+  inputs.take(m, event.id, event.at)
 end
 
 function APPLY.action(m, event, job)
-  if find_action(m, event.id) then
+  if actions.find(m, event.id) then
     return
   end
   local stored = job.stored_statuses and job.stored_statuses[event.id]
@@ -226,7 +163,7 @@ function APPLY.action(m, event, job)
     stored, m.has_cancels_for_sql = { status = 'cancelled', reason = 'regenerated' }, true -- A7
   end
   m.head.bytes = m.head.bytes + event.bytes
-  adopt(m, add_action(m, event), stored or { status = 'proposed' }, event.at)
+  actions.adopt(m, actions.add(m, event), stored or { status = 'proposed' }, event.at)
 end
 
 function APPLY.log() end

@@ -15,30 +15,30 @@ local function emit_input(m, members, status, at)
   m.changed = true -- The turn log's copy brings the inputs back if Redis loses them.
 end
 
-local function store_input(m, input)
+local function store(m, input)
   redis.call('HSET', m.key, 'i:' .. input.id, input.is_taken and TAKEN or input.members)
 end
 
-local function add_input(m, input)
+local function add(m, input)
   local head = m.head
   head.inputs, head.input_bytes = (head.inputs or 0) + 1, (head.input_bytes or 0) + input.bytes
   if not input.is_taken then
     head.waiting_inputs = head.waiting_inputs or {}
     table.insert(head.waiting_inputs, input.id)
   end
-  store_input(m, input)
+  store(m, input)
   emit_input(m, input.members, input.is_taken and 'taken' or 'sent', input.at)
 end
 
 -- An id that does not wait changes nothing: it was taken before, or Redis has lost it.
-local function take_input(m, id, at)
+local function take(m, id, at)
   local waiting = m.head.waiting_inputs or {}
   for place, waiting_id in ipairs(waiting) do
     if waiting_id == id then
       table.remove(waiting, place)
       m.head.waiting_inputs = waiting[1] and waiting or nil
       emit_input(m, redis.call('HGET', m.key, 'i:' .. id), 'taken', at)
-      store_input(m, { id = id, is_taken = true })
+      store(m, { id = id, is_taken = true })
       return
     end
   end
@@ -67,7 +67,7 @@ local function reason_to_refuse_input(head, input)
 end
 
 -- Gives the job's result. An input is no heartbeat: it says nothing of the agent.
-local function send_input(m, input, user_id)
+local function send(m, input, user_id)
   local head = m.head
   if user_id and head.user_id and user_id ~= head.user_id then
     return { refused = 'forbidden' }
@@ -77,14 +77,14 @@ local function send_input(m, input, user_id)
   if refused then
     return { refused = refused }
   elseif not status then
-    add_input(m, input)
+    add(m, input)
   end
   return { input_status = status or 'sent' }
 end
 
--- I3: gives the inputs that wait, as JSON, or nil if there are none.
+-- I3: gives the inputs that wait, as JSON, or nil once the message has ended.
 local function waiting_inputs(m)
-  if not m.head.waiting_inputs or TERMINAL[m.head.state] then
+  if TERMINAL[m.head.state] then
     return nil
   end
   local fields = {}
@@ -95,3 +95,5 @@ local function waiting_inputs(m)
   spend(4 * #json) -- The reply has to escape it.
   return json
 end
+
+return { store = store, add = add, take = take, send = send, waiting_inputs = waiting_inputs }

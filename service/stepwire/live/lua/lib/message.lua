@@ -1,5 +1,5 @@
 -- Changing a message. The changes gather in `m`, and `commit` stores and broadcasts them (W2).
--- include: call, each, keys, store, buffer, deadlines
+-- include: call, each, keys, store, lifetime, buffer, deadlines
 --
 -- Beside its address and `head`, `m` may hold:
 --   frames, previous     the new frames, and the cursor before them
@@ -8,6 +8,7 @@
 --   text, reasoning      the new pieces of those strings; with `replaces`, the old string goes
 --   actions              the state of every action; `actions_changed` says that it must be stored
 --   steps                what the hash has, or will have, for each step that the job is about
+--   latest_step          the name, kind and status of the step `latest_step_id`, as members
 --   sizes                the sizes of the subjects that the job's events are about (K3)
 --   changed              the turn log needs a new version
 --   refresh              the snapshot changed without an event
@@ -63,6 +64,25 @@ local function emit(m, members, at, is_delta, added)
     head.state = 'running'
   end
   spend(#frame)
+end
+
+local function add_delta(m, event, json, bytes, length)
+  local head, kind, at = m.head, event.type, event.at
+  local members = event.members or '{"type":"' .. kind .. '"'
+  emit(m, members .. ',"delta":"' .. json .. '"', at, true)
+  if bytes == 0 then
+    return
+  end
+  gather(m, kind, json)
+  if kind == 'reasoning' then
+    head.reasoning_bytes = (head.reasoning_bytes or 0) + bytes
+    return
+  end
+  head.text_bytes, head.text_length = head.text_bytes + bytes, head.text_length + length
+  if not head.first_text_at then
+    head.first_text_at = tonumber(at) or now
+    time_since_creation(m, 'first_text')
+  end
 end
 
 local function keep_private(m, entry)
@@ -171,7 +191,7 @@ local function add_to_outbox(m)
   if head.leaves_at then
     head.leaves_at = nil
     redis.call('ZREM', m.prefix .. 'deadlines', m.id)
-    expire_in(m, PINNED)
+    lifetime.expire_in(m, PINNED)
   end
 end
 
@@ -248,10 +268,13 @@ local function commit(m)
   store_string(m, 'reasoning')
   store_string(m, 'text')
   if m.linger_for then
-    linger(m, m.linger_for)
+    lifetime.linger(m, m.linger_for)
   end
   if m.actions_changed then
     save_later(m, 'actions', cmsgpack.pack(m.actions))
+  end
+  if m.latest_step then
+    save_later(m, 'latest_step', '{"id":' .. cjson.encode(m.latest_step_id) .. m.latest_step .. '}')
   end
   save_head(m)
   if m.frames and m.is_bulky then

@@ -23,12 +23,12 @@ local function set_own_option(m, name, value)
 end
 
 -- C7: gives true if there was a pause to end.
-local function end_pause(m, why)
+local function finish(m, why)
   if not m.head.paused_by or m.head.pause_over then
     return false
   end
   set_own_option(m, 'pause_over', why)
-  cancel_unclaimed(m, why == 'regenerated' and why or nil)
+  actions.cancel_unclaimed(m, why == 'regenerated' and why or nil)
   return true
 end
 
@@ -39,13 +39,13 @@ end
 
 -- Marks the actions that the pause waits for, and ends it if one of those has lapsed. Call it after
 -- any change to the actions, before `commit`. It also notices what an earlier release did.
-local function review_pause(m)
+local function review(m)
   if not m.head.paused_by then
     return
   end
-  for _, action in ipairs(actions_of(m)) do
+  for _, action in ipairs(actions.all_of(m)) do
     if action.awaited and has_lapsed(action) then
-      end_pause(m, action.status)
+      finish(m, action.status)
     end
     local awaited = action.status == 'proposed' or nil
     if action.awaited ~= awaited then
@@ -59,55 +59,64 @@ end
 
 -- Each confirmed action that would expire before `least` gets until `new_expiry`.
 local function extend_confirmed(m, least, new_expiry)
-  for _, action in ipairs(actions_of(m)) do
+  for _, action in ipairs(actions.all_of(m)) do
     if action.status == 'confirmed' and not action.claim_id and action.expires_at < least then
       action.expires_at = new_expiry
-      set_status(m, action, 'confirmed')
+      actions.set_status(m, action, 'confirmed')
     end
   end
 end
 
 -- The message completes straight after this.
-local function begin_pause(m, checkpoint, key_name)
-  expire_actions(m)
+local function begin(m, checkpoint, key_name)
+  actions.expire(m)
   count_unsettled(m, -1)
   set_own_option(m, 'paused_by', key_name)
   count_unsettled(m, 1)
   redis.call('HSET', m.key, 'checkpoint', checkpoint)
   local have_all_lapsed = true
-  for _, action in ipairs(actions_of(m)) do
+  for _, action in ipairs(actions.all_of(m)) do
     action.idle_timeout = nil -- A5 ends here, since no process waits.
     have_all_lapsed = have_all_lapsed and has_lapsed(action)
   end
-  save_actions(m)
-  local needed = needed_until(m)
+  actions.save(m)
+  local needed = actions.needed_until(m)
   extend_confirmed(m, needed, needed)
   if m.head.replaced or have_all_lapsed then
-    end_pause(m, m.head.replaced and 'regenerated' or 'expired')
+    finish(m, m.head.replaced and 'regenerated' or 'expired')
   end
-  review_pause(m)
+  review(m)
 end
 
 -- This is the job `pause`. `job.pause` is the PauseAsk of live/write/job.py.
-local function tend_pause(m, job)
+local function tend(m, job)
   local head, ask = m.head, job.pause
   redis.call('ZADD', m.prefix .. 'pauses', 'XX', now + 2 * SQL_DELAY_MS, index_entry(m))
   local ended = false
   if head.paused_by then
-    for _, action in ipairs(job.stored_statuses and actions_of(m) or {}) do
+    for _, action in ipairs(job.stored_statuses and actions.all_of(m) or {}) do
       if job.stored_statuses[action.id] then
-        adopt(m, action, job.stored_statuses[action.id])
+        actions.adopt(m, action, job.stored_statuses[action.id])
       end
     end
-    ended = ask.over and end_pause(m, ask.over)
-    expire_actions(m)
+    ended = ask.over and finish(m, ask.over)
+    actions.expire(m)
     if ask.claimed then
-      extend_confirmed(m, now + TIME_TO_RUN_MS + SLACK_MS / 2, now + TIME_TO_RUN_MS + SLACK_MS)
+      local run_by = now + actions.TIME_TO_RUN_MS
+      extend_confirmed(m, run_by + actions.SLACK_MS / 2, run_by + actions.SLACK_MS)
     end
-    review_pause(m)
+    review(m)
     commit(m)
   end
   local checkpoint = redis.call('HGET', m.key, 'checkpoint') or nil
   spend(#(checkpoint or ''))
   return { checkpoint = checkpoint, ended = ended, replaced = head.replaced }
 end
+
+return {
+  begin = begin,
+  review = review,
+  finish = finish,
+  note_for_sql = note_for_sql,
+  tend = tend,
+}

@@ -13,14 +13,13 @@
 --   i:INPUT        its members, or nothing once it was taken
 --   a:ACTION       the members of its events that never change, and then those of its answer
 --   checkpoint     a pause's checkpoint, until SQL has it
-local PARTS = {
-  '',
-  ':buffer', -- list: the latest frames, as SSE
-  ':text', -- string: the inside of a JSON string
-  ':reasoning', -- likewise
-  ':journal', -- list: every event but the answer's deltas, for the snapshot
-  ':private', -- list: what only the turn log gets (W7)
-}
+--
+-- The other keys add one of these to its name:
+--   :buffer        list: the latest frames, as SSE
+--   :text          string: the inside of a JSON string
+--   :reasoning     likewise
+--   :journal       list: every event but the answer's deltas, for the snapshot
+--   :private       list: what only the turn log gets (W7)
 
 -- The last two counters serve text_rows.lua. `other_bytes` is what the message holds beside its
 -- text, and `plain_writer` is who may add deltas without a further check.
@@ -110,66 +109,8 @@ local function option(options, name)
   return ''
 end
 
-local function expire_in(m, milliseconds)
-  for _, part in ipairs(PARTS) do
-    redis.call('PEXPIRE', m.key .. part, milliseconds)
-  end
-end
-
-local function delete_parts(m)
-  for _, part in ipairs(PARTS) do
-    redis.call('UNLINK', m.key .. part)
-  end
-end
-
-local function remove(m)
-  delete_parts(m)
-  redis.call('ZREM', m.prefix .. 'deadlines', m.id)
-  redis.call('ZREM', conversation_key(m.scope), m.id)
-  redis.call('SREM', conversation_key(m.scope) .. ':unsettled', m.id)
-end
-
--- The keys outlast the time at which the sweeper should remove them, so that it can.
-local function expire_with_margin(m, milliseconds)
-  expire_in(m, digits(math.max(milliseconds, 0) + 60000))
-end
-
--- Has the sweeper remove a settled message after a while.
-local function linger(m, milliseconds)
-  m.head.leaves_at = now + milliseconds
-  redis.call('ZADD', m.prefix .. 'deadlines', m.head.leaves_at, m.id)
-  expire_with_margin(m, milliseconds)
-end
-
 -- W10: a viewer stopped this request, and no producer has started it. It is not a turn yet.
 -- A node of an earlier release starts one by giving it a version, and leaves the mark in place.
 local function is_early_stop(head)
   return head.early_stop and head.version == 0
-end
-
--- Gives everything that a snapshot is folded from. With `whole`, that is enough for a record too.
-local function contents(m, whole)
-  local head = m.head
-  local facts = {
-    org = head.org,
-    cursor = head.cursor,
-    state = head.state,
-    settled = head.settled,
-    erased = head.erased,
-    created_at = head.created_at,
-    first_text_at = head.first_text_at,
-    history = head.history,
-    version = head.version,
-    key_name = head.key_name,
-    other_keys = head.other_keys,
-    producer = head.creator,
-  }
-  local text = redis.call('GET', m.key .. ':text') or ''
-  local reasoning = redis.call('GET', m.key .. ':reasoning') or ''
-  local journal = redis.call('LRANGE', m.key .. ':journal', 0, -1)
-  local private = whole and redis.call('LRANGE', m.key .. ':private', 0, -1) or {}
-  -- A restored message has its whole snapshot in the first entry, which `head.bytes` leaves out.
-  spend(EVENT_WORK + head.bytes + #text + #reasoning + #(journal[1] or ''))
-  spend((head.stale_bytes or 0) + (head.input_bytes or 0))
-  return { cjson.encode(facts), options_of(m), text, reasoning, journal, private }
 end

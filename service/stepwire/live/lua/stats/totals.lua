@@ -12,8 +12,11 @@ for _, shard in ipairs(shards) do
   end
   local held = redis.call('HMGET', prefix .. 'buffered', 'events', 'bytes')
   totals.events, totals.bytes = totals.events + (held[1] or 0), totals.bytes + (held[2] or 0)
-  totals.outbox = totals.outbox + redis.call('ZCARD', prefix .. 'outbox')
-  local oldest = redis.call('ZRANGE', prefix .. 'outbox', 0, 0, 'WITHSCORES')[2]
-  totals.outbox_age = math.max(totals.outbox_age, now - (oldest or now))
+  local depth = redis.call('ZCARD', prefix .. 'outbox')
+  if depth > 0 then
+    local oldest = redis.call('ZRANGE', prefix .. 'outbox', 0, 0, 'WITHSCORES')[2]
+    totals.outbox = totals.outbox + depth
+    totals.outbox_age = math.max(totals.outbox_age, now - oldest)
+  end
 end
 return cjson.encode(totals)

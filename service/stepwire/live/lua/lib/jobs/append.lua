@@ -1,6 +1,6 @@
 -- Taking an envelope: who may write (W9), what was seen before (W3), and what fits.
 -- include: call, each, store, buffer, deadlines, message, actions, events, inputs
--- include: jobs/introduce, jobs/sizes, jobs/busy
+-- include: jobs/introduce, jobs/sizes, jobs/busy, jobs/late
 
 -- W2: Lua copies and hashes a frame several times over, so frames of more than this are not made.
 local BULKY_BYTES = 1024 * 1024
@@ -20,11 +20,11 @@ local function receipt(m)
     state = m.head.state,
     seq = m.head.seq,
     next_index = m.next_index,
-    inputs = waiting_inputs(m),
-    compact = due_for_compaction(m),
+    inputs = m.head.waiting_inputs and inputs.waiting_inputs(m),
+    compact = m.head.stale_bytes and sizes.due_for_compaction(m),
     interrupted = m.interrupted,
     replaces = m.replaces,
-    cancelled = m.has_cancels_for_sql and cancelled_actions(m),
+    cancelled = m.has_cancels_for_sql and actions.cancelled_ones(m),
   }
 end
 
@@ -73,16 +73,16 @@ local function check_step_delta(m, event, seen)
     event.step_has_ended = true
     return 0, not phase and 'unknown_step' or nil
   end
-  local growth, size = weigh_step_delta(m, event)
+  local growth, size = sizes.weigh_step_delta(m, event)
   return growth, size > settings.max_text_bytes and 'max_text_bytes' or nil
 end
 
 local function check_action(m, event, seen)
-  local earlier = seen['a:' .. event.id] or find_action(m, event.id)
+  local earlier = seen['a:' .. event.id] or actions.find(m, event.id)
   if earlier then
     return earlier.digest ~= event.digest and 'args_changed' or nil
   end
-  seen['a:' .. event.id], seen.actions = event, (seen.actions or #actions_of(m)) + 1
+  seen['a:' .. event.id], seen.actions = event, (seen.actions or #actions.all_of(m)) + 1
   return seen.actions > settings.max_actions and 'max_actions' or nil
 end
 
@@ -106,7 +106,10 @@ local function check(m, events, first)
       growth, refused = check_step_delta(m, event, seen)
       other = other + growth
     else
-      growth, seen = weigh(m, event), seen or {}
+      growth, seen = growth + #(event.private or ''), seen or {}
+      if event.sizes or kind == 'text_reset' then
+        growth = sizes.weigh(m, event, growth)
+      end
       other = other + growth
       if kind == 'text_reset' then
         text = 0
@@ -117,45 +120,22 @@ local function check(m, events, first)
       end
     end
     local is_too_large = growth > 0 and text + reasoning + other > settings.max_message_bytes
-      or event.stale and is_too_stale(head)
+      or event.stale and sizes.is_too_stale(head)
     if text > settings.max_text_bytes or reasoning > settings.max_text_bytes then
       refused = 'max_text_bytes'
     elseif is_too_large and not event.ending then
       refused = 'max_message_bytes'
     end
     if refused then
-      return { refused = refused, event = i - 1, compact = due_for_compaction(m) }
+      return { refused = refused, event = i - 1, compact = sizes.due_for_compaction(m) }
     end
-  end
-end
-
--- W4: viewers see nothing of a late event, and the turn log gets what it has a use for.
-local function take_late(m, event, job)
-  count('late')
-  if m.head.bytes > settings.max_message_bytes then
-    return
-  end
-  -- P6: a key that had no part in the message may add to its record, and may replace nothing.
-  local adds_only = part_of(m, job) == 'latecomer' and not job.is_admin
-  local closing = adds_only and ',"adds_only":true}' or '}'
-  if event.type == 'step' then
-    local kind = event.kind or event.kind_of_name
-    keep_private(m, event.members .. ',"late":true,"at":' .. (event.at or NOW)
-      .. (event.name and ',"name":' .. event.name or '')
-      .. (kind and ',"kind":"' .. kind .. '"' or '')
-      .. (event.status and ',"status":"' .. event.status .. '"' or '') .. closing)
-    m.changed = true
-  end
-  if event.private then
-    keep_private(m, string.sub(event.private, 1, -2) .. closing)
-    m.changed = true
   end
 end
 
 local function take(m, event, job)
   local head = m.head
   if TERMINAL[head.state] then
-    return take_late(m, event, job)
+    return late.take(m, event, job)
   end
   if is_authors_work(event) then
     note_key(m, job, 'author')
@@ -174,7 +154,9 @@ local function take(m, event, job)
     keep_private(m, event.private)
   end
   apply(m, event, job)
-  discount(m, event)
+  if event.stale then
+    sizes.discount(m, event)
+  end
 end
 
 -- W3: of an envelope that stays early, an ending that needs nothing before it is still taken.
@@ -230,7 +212,7 @@ local function append(m, job)
   local refusal = is_open and not early and check(m, events, first)
   if refusal then
     return refusal
-  elseif is_busy(m, job) then
+  elseif busy_rule(m, job) == 'reject' and busy.has_unfinished_sibling(m) then
     return { refused = 'busy' }
   end
   local ending = early and job.last_try and not job.resends and ending_across_gap(events)
@@ -238,7 +220,7 @@ local function append(m, job)
     return { refused = 'gap', next_index = expected } -- I4: what is refused interrupts nothing.
   end
 
-  m.interrupted = interrupt_siblings(m, job)
+  m.interrupted = busy_rule(m, job) == 'interrupt' and busy.interrupt_siblings(m) or nil
   introduce(m, job)
   end_silence(head, head.author == (job.producer or ''))
   if early then
@@ -259,7 +241,7 @@ local function append(m, job)
     take(m, events[i], job)
   end
   if m.sizes then
-    store_sizes(m)
+    sizes.store(m)
   end
   m.next_index = job.producer and math.max(expected, index + sent)
   if job.producer and m.next_index > expected then

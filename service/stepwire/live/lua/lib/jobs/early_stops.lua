@@ -1,5 +1,5 @@
 -- W10: a viewer stops a request that no producer has started.
--- include: call, keys, store, message
+-- include: call, keys, store, lifetime, message
 --
 -- The request id may be made up. So the cancelled message stays out of the turn log until a
 -- producer writes to it, and a conversation keeps only so many of them.
@@ -14,7 +14,7 @@ local function stops_key(m)
 end
 
 -- Marks a message that is about to be created.
-local function begin_early_stop(m)
+local function begin(m)
   local key = stops_key(m)
   redis.call('ZREMRANGEBYSCORE', key, '-inf', digits(now - STOP_KEPT_MS))
   local waiting = redis.call('ZCARD', key)
@@ -22,7 +22,7 @@ local function begin_early_stop(m)
     local oldest = load(redis.call('ZRANGE', key, 0, 0)[1])
     redis.call('ZREM', key, oldest.id)
     if oldest.head and is_early_stop(oldest.head) then
-      remove(oldest)
+      lifetime.remove(oldest)
     end
   end
   redis.call('ZADD', key, NOW, m.id)
@@ -32,7 +32,7 @@ local function begin_early_stop(m)
 end
 
 -- A producer has come, so the message becomes a turn like any other that was cancelled.
-local function end_early_stop(m)
+local function make_turn(m)
   local head = m.head
   redis.call('ZREM', stops_key(m), m.id)
   if head.unlisted then
@@ -41,3 +41,5 @@ local function end_early_stop(m)
   end
   head.early_stop, head.unlisted, m.changed = nil, nil, true
 end
+
+return { begin = begin, make_turn = make_turn }

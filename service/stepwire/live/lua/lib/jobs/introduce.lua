@@ -26,7 +26,7 @@ local function create(m, job)
   local announced = '{"created_at":' .. digits(m.head.created_at) .. options .. '}'
   broadcast(m, 'new', m.newest_before or '-', announced)
   for _, input in ipairs(job.create.inputs or {}) do
-    add_input(m, input)
+    inputs.add(m, input)
   end
   return options
 end
@@ -45,7 +45,7 @@ local function introduce(m, job)
   local head = m.head
   local had_user = head.user_id
   if head.early_stop then
-    end_early_stop(m)
+    early_stops.make_turn(m)
   end
   if m.is_new then
     note_replaced(m, job.create.options, create(m, job))
@@ -58,4 +58,11 @@ local function introduce(m, job)
   if got_user and not TERMINAL[head.state] and own_stops.has(m.id, head.user_id) then
     stop(m, '{"type":"cancelled"')
   end
+end
+
+-- I4: gives `reject` or `interrupt` if the job creates a message with that rule. One that exists,
+-- or that Redis had and lost, was let in before, so a retry is never busy and interrupts nothing.
+local function busy_rule(m, job)
+  local rule = m.is_new and not m.head.lost and job.create.options.held.if_busy
+  return rule ~= 'parallel' and rule or nil
 end

@@ -63,3 +63,5 @@ local function run_relay(job)
   end
   return result
 end
+
+return { run_relay = run_relay }

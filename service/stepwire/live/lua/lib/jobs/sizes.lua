@@ -27,18 +27,17 @@ local function sizes_of(m, subject)
 end
 
 -- The two functions that weigh an event give what it adds to the message. They change only `m` and
--- the event, since the envelope may still be refused.
-local function weigh(m, event)
-  local whole = event.bytes + #(event.private or '')
+-- the event, since the envelope may still be refused. `whole` is the event's own size.
+local function weigh(m, event, whole)
   local growth, is_update = 0, event.type == 'text_reset'
   if event.sizes then
-    local sizes
-    sizes, is_update = sizes_of(m, event.subject)
+    local known
+    known, is_update = sizes_of(m, event.subject)
     for field, size in pairs(event.sizes) do
-      local before = sizes.of[field]
+      local before = known.of[field]
       growth = growth + size - (before or 0)
-      if before or sizes.count < MOST_SIZES then
-        sizes.of[field], sizes.count = size, sizes.count + (before and 0 or 1)
+      if before or known.count < MOST_SIZES then
+        known.of[field], known.count = size, known.count + (before and 0 or 1)
       end
     end
   end
@@ -51,25 +50,23 @@ end
 
 -- It also gives the size that the step's field then has.
 local function weigh_step_delta(m, event)
-  local sizes = sizes_of(m, 's:' .. event.id).of
+  local size_of = sizes_of(m, 's:' .. event.id).of
   local growth = event.bytes + (event.low and 4 or 0)
-  sizes[event.field] = (sizes[event.field] or 0) + growth
+  size_of[event.field] = (size_of[event.field] or 0) + growth
   event.uncounted, event.stale = 0, ENTRY_BYTES + #event.json
-  return growth, sizes[event.field]
+  return growth, size_of[event.field]
 end
 
 -- Takes back what an event that was weighed as an update adds to `head.bytes` when it is applied.
 local function discount(m, event)
   local head = m.head
-  if event.stale then
-    head.bytes = head.bytes - event.uncounted
-    head.stale_bytes = (head.stale_bytes or 0) + event.stale
-  end
+  head.bytes = head.bytes - event.uncounted
+  head.stale_bytes = (head.stale_bytes or 0) + event.stale
 end
 
-local function store_sizes(m)
-  for subject, sizes in pairs(m.sizes) do
-    save_later(m, 'z:' .. subject, cmsgpack.pack(sizes))
+local function store(m)
+  for subject, known in pairs(m.sizes) do
+    save_later(m, 'z:' .. subject, cmsgpack.pack(known))
   end
 end
 
@@ -88,3 +85,12 @@ local function due_for_compaction(m)
   local least = math.min(LEAST_STALE_BYTES, settings.max_message_bytes / 4)
   return head.stale_bytes > math.max(least, whole / 4) and m.id or nil
 end
+
+return {
+  weigh = weigh,
+  weigh_step_delta = weigh_step_delta,
+  discount = discount,
+  is_too_stale = is_too_stale,
+  due_for_compaction = due_for_compaction,
+  store = store,
+}
