@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from stepwire.runtime.own_prices import OwnPrice
 from stepwire.runtime.webhooks import Webhook
 from stepwire.turnlog.db.database import Database
+from stepwire.turnlog.db.shared_writes import SharedWrites
 from stepwire.turnlog.model.turn import Turn
 
 
@@ -31,3 +33,5 @@ class TurnLog:
     rederiving: asyncio.Event = field(default_factory=asyncio.Event)
     # This wakes the process's sender of webhooks, which otherwise looks twice a second.
     webhooks_due: asyncio.Event = field(default_factory=asyncio.Event)
+    # The calls of `write.store.store` that are under way.
+    stores: SharedWrites[Any] = field(default_factory=SharedWrites)

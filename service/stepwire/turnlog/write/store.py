@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 import structlog
 from sqlalchemy import bindparam, select
@@ -26,7 +27,8 @@ logger = structlog.get_logger()
 
 # Given the stored record or None, it gives the record to store, or None to leave things be.
 Revise = Callable[[Record | None], Record | None]
-# This makes further writes in the transaction that has just stored some turns.
+# This makes further writes in the transaction that has just stored some turns. If that
+# transaction fails, it may be called again in another.
 Also = Callable[[AsyncConnection], Awaitable[None]]
 
 _ERASED = select(tombstones.c.message_id).where(tombstones.c.message_id.in_(bindparam("ids")))
@@ -34,7 +36,12 @@ _TAKEN = select(turns.c.id).where(turns.c.id.in_(bindparam("ids")))
 
 
 async def store(log: TurnLog, records: Sequence[Record], also: Also | None = None) -> None:
-    """Store records as Redis has them, in one transaction."""
+    """Store records as Redis has them, in one transaction, which other callers may share."""
+    await log.stores.run((records, also), partial(_store_together, log))
+
+
+async def _store_together(log: TurnLog, asked: list[tuple[Sequence[Record], Also | None]]) -> None:
+    records = [record for some, _ in asked for record in some]
     copies: dict[str, list[Record]] = {}
     for record in records:
         copies.setdefault(record.message_id, []).append(record)
@@ -49,8 +56,13 @@ async def store(log: TurnLog, records: Sequence[Record], also: Also | None = Non
 
         return newest
 
+    async def all_the_rest(connection: AsyncConnection) -> None:
+        for _, also in asked:
+            if also:
+                await also(connection)
+
     orgs = {record.org for record in records}
-    await amend(log, orgs, {each: revise(each) for each in copies}, also, records)
+    await amend(log, orgs, {each: revise(each) for each in copies}, all_the_rest, records)
 
 
 async def amend(
