@@ -79,7 +79,7 @@ class Database:
         """Give a connection on which each statement sees what was committed before it."""
         return self._connect(self._reader)
 
-    def surely_finds_nothing(self, query: str, *parameters: str) -> bool:
+    def surely_finds_nothing(self, query: str, *parameters: str | int) -> bool:
         """Run a query in SQLite's dialect without waiting. False may mean that it was not run."""
         glance = self._glance
         return self._migrated and glance is not None and glance.finds_nothing(query, *parameters)

@@ -20,7 +20,7 @@ class Glance:
         # By this time, the looks so far will have taken no more than their share.
         self._rested_at = 0.0
 
-    def finds_nothing(self, query: str, *parameters: str) -> bool:
+    def finds_nothing(self, query: str, *parameters: str | int) -> bool:
         """Give false if the query has a row, and also if that cannot be told at once."""
         started = perf_counter()
         if self._rested_at - started > _BURST_SECONDS / _SHARE:

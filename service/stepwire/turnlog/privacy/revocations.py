@@ -20,6 +20,7 @@ _PAGE = 1000
 _CLOCK_MARGIN = 0.1
 # No organisation has the empty name, so it is free for the lock of this table and for sessions.
 _NO_ORG = ""
+_ANY_LATER = "SELECT 1 FROM revocations WHERE position > ? LIMIT 1"
 
 
 class _Revocation(NamedTuple):
@@ -44,6 +45,8 @@ class Revocations:
 
     async def refresh(self) -> None:
         if not self._log.database.is_ready:
+            return
+        if self.is_loaded and self._log.database.surely_finds_nothing(_ANY_LATER, self.position):
             return
         while True:
             query = select(revocations).where(revocations.c.position > self.position)

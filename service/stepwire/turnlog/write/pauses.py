@@ -26,6 +26,7 @@ _LEASE_MS = 10_000
 # Redis may lose a checkpoint before SQL has it. Its producer had no 202 then, and gets this long
 # to send it again.
 _CHECKPOINT_PATIENCE_MS = 10 * 60 * 1000
+_ANY_DUE = "SELECT 1 FROM pauses WHERE due_at <= ? LIMIT 1"
 
 
 class SqlPauses:
@@ -57,6 +58,8 @@ class SqlPauses:
         if not self._database.is_ready:
             return []
         now = now_ms()
+        if self._database.surely_finds_nothing(_ANY_DUE, now):
+            return []
         is_due = pauses.c.due_at <= now
         query = select(pauses.c.org, pauses.c.message_id).where(is_due).order_by(pauses.c.due_at)
         async with self._database.read() as connection:
