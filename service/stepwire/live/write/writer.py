@@ -18,6 +18,8 @@ from stepwire.runtime.tasks import Tasks
 
 # A script holds up all of Redis, so one call gets about 10 ms of work.
 _BATCH_WEIGHT = 500 * EVENT_WEIGHT
+# Sending a job of this weight takes tens of milliseconds, in which Redis can run other calls.
+_LARGE_WEIGHT = 3 * _BATCH_WEIGHT
 _GAP_PATIENCE = 1.0
 # The envelopes that fill a gap may arrive at another node, which tells this one nothing.
 _GAP_POLL = 0.05
@@ -37,12 +39,13 @@ class _Request:
 class _Ticket:
     """A job on its way. `job` is the copy of it that is to be tried next."""
 
-    __slots__ = ("early_since", "job", "place", "request", "timer")
+    __slots__ = ("early_since", "job", "place", "request", "timer", "weight")
 
     def __init__(self, job: Job, request: _Request, place: int) -> None:
         self.job = job
         self.request = request
         self.place = place
+        self.weight = 0
         self.early_since: float | None = None
         self.timer: asyncio.TimerHandle | None = None
 
@@ -77,6 +80,9 @@ class Writer:
         self._batcher = Batcher(self._flush, _Ticket.fail, _BATCH_WEIGHT)
         # While a message is looked up, later jobs for it wait here, so that none overtakes.
         self._opening: dict[str, list[_Ticket]] = {}
+        # Likewise for the later jobs of a conversation, by its scope, while a large one is sent.
+        self._behind_large: dict[str, list[_Ticket]] = {}
+        self._large_call = asyncio.Lock()
         self._early: dict[str, list[_Ticket]] = {}
 
     def run(self, jobs: Sequence[Job]) -> asyncio.Future[list[Result]]:
@@ -106,8 +112,9 @@ class Writer:
     def _queue(self, ticket: _Ticket, *, first: bool = False) -> None:
         job = ticket.job
         group = self._backend.group_of(ids.scope_of(job.id))
+        ticket.weight = job.weight()
         self._batcher.add(
-            group, ticket, weight=job.weight(), sender=ticket.request, subject=job.id, first=first
+            group, ticket, weight=ticket.weight, sender=ticket.request, subject=job.id, first=first
         )
 
     def _put_back(self, tickets: list[_Ticket]) -> None:
@@ -116,13 +123,36 @@ class Writer:
             self._queue(ticket, first=True)
 
     async def _flush(self, group: int, batch: list[_Ticket]) -> None:
-        if self._opening:
-            for ticket in batch:
-                if ticket.job.id in self._opening:
-                    self._opening[ticket.job.id].append(ticket)
-            batch[:] = [ticket for ticket in batch if ticket.job.id not in self._opening]
-            if not batch:
-                return
+        if self._opening or self._behind_large:
+            batch[:] = [ticket for ticket in batch if not self._keep_back(ticket)]
+        if len(batch) == 1 and batch[0].weight > _LARGE_WEIGHT:
+            self._behind_large[ids.scope_of(batch[0].job.id)] = []
+            self._tasks.spawn(self._send_large(group, batch[0]))
+        elif batch:
+            await self._send(group, batch)
+
+    def _keep_back(self, ticket: _Ticket) -> bool:
+        """Say whether the job has to wait for an earlier one. It is then put back later."""
+        waiting = self._opening.get(ticket.job.id)
+        if waiting is None:
+            waiting = self._behind_large.get(ids.scope_of(ticket.job.id))
+        if waiting is not None:
+            waiting.append(ticket)
+        return waiting is not None
+
+    async def _send_large(self, group: int, ticket: _Ticket) -> None:
+        scope = ids.scope_of(ticket.job.id)
+        try:
+            async with self._large_call:
+                await self._send(group, [ticket])
+        except Exception as error:
+            ticket.fail(error)
+            # As in the batcher, no job overtakes one that has met an outage.
+            while is_outage(error) and self._behind_large[scope]:
+                self._behind_large[scope].pop().fail(error)
+        self._put_back(self._behind_large.pop(scope))
+
+    async def _send(self, group: int, batch: list[_Ticket]) -> None:
         answers = await self._call(group, [ticket.job for ticket in batch])
         absent: dict[str, list[_Ticket]] = {}
         again: list[_Ticket] = []

@@ -70,6 +70,32 @@ async def test_a_job_does_not_overtake_a_huge_requests_job_for_its_message():
     assert sent == [0, 200]
 
 
+@pytest.mark.parametrize("is_redis_away", [False, True])
+async def test_only_its_own_conversation_waits_while_a_large_job_is_sent(is_redis_away):
+    rig, has_arrived = Rig(), asyncio.Event()
+    run_at_once = rig.run
+
+    async def run(script, group, request, *more, keys):
+        if number_of(request[0]) == 1:
+            await has_arrived.wait()
+            if is_redis_away:
+                raise Refusal("unavailable", "")
+        return await run_at_once(script, group, request, *more, keys=keys)
+
+    rig.run, elsewhere = run, 1 << 96
+    own = rig.run_jobs([job(1, events=b"x" * 4_000_000), job(2)])
+    assert await rig.run_jobs([job(elsewhere)]) == [DONE]
+    later = rig.run_jobs([job(3)])
+    assert await rig.run_jobs([job(elsewhere)]) == [DONE]
+    has_arrived.set()
+
+    results = await asyncio.gather(own, later, return_exceptions=True)
+    sent = [number_of(item) for call in rig.calls for item in call]
+    assert sent == [elsewhere, elsewhere] + ([] if is_redis_away else [1, 2, 3])
+    assert {type(each) for each in results} == {Refusal if is_redis_away else list}
+    assert await rig.run_jobs([job(4)]) == [DONE]
+
+
 async def test_jobs_that_the_script_had_no_time_for_come_again_in_order():
     rig = Rig(lambda item: {"seq": item["index"]}, at_most=2)
     results = await rig.run_jobs([job(1, index) for index in range(5)])
