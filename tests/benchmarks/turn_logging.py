@@ -1,11 +1,12 @@
 """What logging costs the service, and whether the drain keeps up.
 
-    python -m tests.benchmarks.turn_logging drain [--database-url URL] [--rate 500] [--workers 1]
+    python -m tests.benchmarks.turn_logging drain [--database-url URL] [--rate 600] [--workers 1]
     python -m tests.benchmarks.turn_logging cpu [--database-url URL] [--seconds 10]
 
 `drain` posts turns of 8 steps, each accepted a second before it ends, so each is logged twice.
-It keeps up if the outbox stays young. `logged_a_second` includes the time that emptying it takes.
-`cpu` streams 100 turns of 300 events at a time, each to one viewer, as the SDK would: an event of
+It keeps up if the outbox stays young. `logged_a_second` includes the time that emptying it takes,
+so it is always below `--rate`. The mark is 500.
+`cpu` streams 100 turns of 300 events at a time, each to one viewer: an event of
 each turn in one POST every 20 ms. It compares the CPU of the service and its Redis with that of
 one that has no turn log. A PostgreSQL server's own CPU is not counted. The mark is 10% more.
 """
@@ -174,7 +175,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("what", choices=["drain", "cpu"])
     parser.add_argument("--database-url", help="SQLite in a temporary folder, by default")
-    parser.add_argument("--rate", type=int, default=500)
+    parser.add_argument("--rate", type=int, default=600)
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--seconds", type=int)
     given = parser.parse_args()
