@@ -11,7 +11,6 @@ from tests.support.service import text, unique
 from tests.support.waiting import until
 
 STEPS = 8
-# The SDK sends every 20 ms and joins the deltas that it has, so at this pace each is an event.
 DELTA_INTERVAL = 0.025
 
 

@@ -53,7 +53,9 @@ export interface WorkerOptions extends ContinuationOptions {
  * The client with which a Node agent reports its turns. Make one for the process.
  *
  * Reporting never throws and never waits, whether the service is up, slow or down. All messages
- * share one request, at most every 20 ms. Each kind of trouble gives one warning:
+ * share one request. An event waits up to 20 ms for it, or 50 ms if it only continues a text.
+ *
+ * Each kind of trouble gives one warning:
  *
  * - If the service is away, events wait and are sent again, and none is doubled. A message is given
  *   up an hour after its ending. If Redis loses a message, it is sent again from the start.

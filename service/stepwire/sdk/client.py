@@ -123,8 +123,9 @@ class Stepwire(LogAccess):
       `traceparent` begins a sampled trace.
 
     Reporting never blocks and never raises. One thread sends the events of all messages in one
-    request every 20 ms. The calls that need an answer, such as those for tokens and for the turn
-    log, do wait, and raise `StepwireError`.
+    request. An event waits up to 20 ms for it, or 50 ms if it only continues a text. The calls that
+    need an answer, such as those for tokens and for the turn log, do wait, and raise
+    `StepwireError`.
 
     Each kind of trouble logs one warning on the `stepwire` logger, and then none for 10 minutes:
 

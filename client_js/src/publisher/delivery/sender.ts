@@ -17,6 +17,9 @@ interface Timing {
   /** A receipt is needed now: the message is new, the link has news of it, or a try has failed. */
   needsReceipt: boolean;
   notBefore: number;
+  lastType: string;
+  /** The events after this serial only continue a text. */
+  lastUrgent: number;
   /** A whole request was refused, and this message may be the cause. */
   alone: boolean;
 }
@@ -26,6 +29,9 @@ type Receipt =
   | { error: Refusal };
 
 const BATCH_MS = 20;
+// Deltas that only continue a text wait longer, and are joined. A reader cannot tell, and each event
+// costs the service and every viewer about the same however long it is.
+const DELTA_MS = 50;
 // A cancel is heard in a receipt. Without a link, this bounds how long that takes.
 const HEARTBEAT_MS = 400;
 const REQUEST_MS = 5000;
@@ -75,6 +81,7 @@ export class Sender {
   #lostAndTold = 0;
   #failures = 0;
   #sending = false;
+  #deltasAt = 0;
   #timer: NodeJS.Timeout | undefined;
   #timerAt = Number.POSITIVE_INFINITY;
 
@@ -97,6 +104,8 @@ export class Sender {
         heartbeatAt: 0,
         needsReceipt: true,
         notBefore: 0,
+        lastType: "",
+        lastUrgent: 0,
         alone: false,
       });
     }
@@ -117,10 +126,15 @@ export class Sender {
     }
     unflushed.add(this);
     this.open(delivery);
-    if (isEnding(event.type)) {
+    const { type } = event;
+    const timing = this.#active.get(delivery) as Timing;
+    const continuesText = type === timing.lastType && (type === "text" || type === "reasoning");
+    if (!continuesText) timing.lastUrgent = this.#serial;
+    timing.lastType = type;
+    if (isEnding(type)) {
       delivery.isOver = true;
       this.#full = false;
-      (this.#active.get(delivery) as Timing).patientSince = performance.now();
+      timing.patientSince = performance.now();
     }
   }
 
@@ -200,9 +214,13 @@ export class Sender {
     if (this.#failures === 0) this.#wake(0);
   }
 
-  #dueAt(delivery: Delivery, { notBefore, heartbeatAt, needsReceipt }: Timing): number {
+  #dueAt(delivery: Delivery, timing: Timing): number {
+    const { notBefore, heartbeatAt, needsReceipt, lastUrgent } = timing;
     if (delivery.isHeld) return Number.POSITIVE_INFINITY;
-    if (needsReceipt || delivery.producer.pending > 0) return notBefore;
+    if (needsReceipt || delivery.producer.oldestPending <= lastUrgent) return notBefore;
+    if (delivery.producer.pending > 0) {
+      return this.#waiters.size > 0 ? notBefore : Math.max(notBefore, this.#deltasAt);
+    }
     const skippedBeats = Math.floor(this.#link.heartbeatMs(delivery) / HEARTBEAT_MS) - 1;
     return Math.max(notBefore, heartbeatAt + Math.max(skippedBeats, 0) * HEARTBEAT_MS);
   }
@@ -223,16 +241,16 @@ export class Sender {
     if (batch.size > 0) await this.#post(batch);
     this.#sending = false;
     this.#waiters.notify();
-    if (this.#active.size > 0) return this.#wake(this.#pause(performance.now()));
+    if (this.#active.size > 0) return this.#wake(this.#pause(performance.now(), batch.size > 0));
     this.#tellLink();
     if (this.#link.isUpToDate) unflushed.delete(this);
   }
 
-  #pause(now: number): number {
+  #pause(now: number, hasSent: boolean): number {
     if (this.#failures > 0) return Math.min(50 * 2 ** this.#failures, 1000) * (0.5 + Math.random());
     let next = now + HEARTBEAT_MS;
     for (const entry of this.#active) next = Math.min(next, this.#dueAt(...entry));
-    return Math.max(next - now, this.#waiters.size > 0 ? 0 : BATCH_MS);
+    return Math.max(next - now, hasSent && this.#waiters.size === 0 ? BATCH_MS : 0);
   }
 
   #takeBatch(now: number): Map<Delivery, string> {
@@ -251,9 +269,11 @@ export class Sender {
         // It goes to the back of the line, so that one busy message cannot starve the others.
         this.#active.delete(delivery);
         this.#active.set(delivery, timing);
-        if (timing.alone || length >= REQUEST_LENGTH || batch.size === MAX_ENVELOPES) break;
+        if (timing.alone || length >= REQUEST_LENGTH || batch.size === MAX_ENVELOPES) return batch;
       }
     }
+    // The deltas of all messages keep one beat, so that they share a request.
+    if (batch.size > 0 && now >= this.#deltasAt) this.#deltasAt = now + DELTA_MS;
     return batch;
   }
 

@@ -69,6 +69,7 @@ class Producer:
         self._ids = itertools.count(1)
         # It holds (type, JSON), (type, delta) for text and reasoning, or (field, change).
         self.inbox: deque[tuple[str | StepField, str]] = deque()
+        self._last_type: str | None = None
         self.inputs = Inputs()
         self.history = History()
         self._own_size = MESSAGE_OVERHEAD + sum(
@@ -125,6 +126,12 @@ class Producer:
             waiting = self.history.next_events(1)
             self.delivered_round = waiting[0].round - 1 if waiting else round
 
+    def only_continues_text(self) -> bool:
+        """Say whether the inbox has nothing but more of the deltas that were taken in last."""
+        last = self._last_type
+        # Another thread may append meanwhile, so this goes through a copy.
+        return last in DELTAS and all(type_ == last for type_, _ in self.inbox.copy())
+
     def take_in(self, round: int, losses: Losses) -> None:
         """Move the inbox to the numbered events, joining deltas that came one after another."""
         inbox = self.inbox
@@ -163,6 +170,7 @@ class Producer:
                 self._append(type_, body, round, losses)
 
     def _append(self, type_: str, body: str | None, round: int, losses: Losses) -> None:
+        self._last_type = type_
         if type_ in self._unwanted:
             self._count_unwanted([type_], losses)
             return

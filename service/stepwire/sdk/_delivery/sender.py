@@ -27,6 +27,9 @@ from stepwire.sdk._delivery.uploads import Uploads
 from stepwire.sdk._delivery.worker import GIVE_UP_SECONDS, Worker, backoff
 
 _BATCH_SECONDS = 0.02
+# Deltas that only continue a text wait longer, and are joined. A reader cannot tell, and each event
+# costs the service and every viewer about the same however long it is.
+_DELTA_SECONDS = 0.05
 # Without a link, a heartbeat's receipt is how a stop arrives.
 _HEARTBEAT_SECONDS = 0.4
 _DOZE_AFTER_SECONDS = 1.0
@@ -79,6 +82,9 @@ class Sender:
         self._round = 0
         self._failures = 0
         self._heartbeat_at = 0.0
+        self._deltas_at = 0.0
+        # This round has left their deltas in the inbox.
+        self._left_waiting: set[Producer] = set()
         self._exit_has_waited = False
         self._no_waiting_before = 0.0
         self._worker = Worker("sender", self._turn, self.losses)
@@ -200,11 +206,7 @@ class Sender:
             # Listed before it leaves the queue, so that a flush always finds it in one of them.
             self._producers[self._arrivals[0]] = None
             self._arrivals.popleft()
-        for producer in self._producers:
-            if producer.inbox:
-                self._is_dozing, self._last_event_at = False, began
-                producer.take_in(self._round, self.losses)
-        self._make_room()
+        self._take_in(began)
         self.link.want([p for p in self._producers if p.wants_heartbeat and not p.silenced])
         try:
             self._send_due()
@@ -230,7 +232,29 @@ class Sender:
             return backoff(self._failures)
         if self._is_dozing and not behind and not self._flushes:
             return max(self._heartbeat_at - time.monotonic(), 0.0)
-        return 0.0 if behind else _BATCH_SECONDS
+        if behind:
+            return 0.0
+        if self._left_waiting:
+            return min(max(self._deltas_at - time.monotonic(), 0.0), _BATCH_SECONDS)
+        return _BATCH_SECONDS
+
+    def _take_in(self, now: float) -> None:
+        """The deltas of all messages keep one beat, so that they share a request."""
+        may_wait = now < self._deltas_at and not self._flushes
+        self._left_waiting.clear()
+        for producer in self._producers:
+            if not producer.inbox:
+                continue
+            self._is_dozing, self._last_event_at = False, now
+            if may_wait and producer.only_continues_text():
+                self._left_waiting.add(producer)
+                continue
+            producer.take_in(self._round, self.losses)
+            if now >= self._deltas_at:
+                self._deltas_at = now + _DELTA_SECONDS
+        # The recount leaves out what is in an inbox.
+        if not self._left_waiting:
+            self._make_room()
 
     def _send_due(self) -> None:
         now = time.monotonic()
@@ -299,7 +323,8 @@ class Sender:
         now = time.monotonic()
         behind = False
         for producer in list(self._producers):
-            producer.note_delivered(self._round)
+            if producer not in self._left_waiting:
+                producer.note_delivered(self._round)
             waiting = not producer.silenced and bool(producer.unsent or not producer.opened)
             is_stale = now - producer.heard_at > GIVE_UP_SECONDS and not producer.wants_heartbeat
             if waiting and is_stale:
