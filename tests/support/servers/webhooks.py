@@ -42,7 +42,10 @@ class Receiver:
             protocol_version = "HTTP/1.1"
 
             def do_POST(self):
-                body = self.rfile.read(int(self.headers["content-length"]))
+                length = int(self.headers["content-length"])
+                body = self.rfile.read(length)
+                if len(body) < length:
+                    return  # The sender was killed between the head and the body.
                 Webhook(SECRET).verify(body, dict(self.headers))
                 receiver.tries.append(json.loads(body) | {"id": self.headers["webhook-id"]})
                 with suppress(OSError):

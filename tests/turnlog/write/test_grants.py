@@ -1,4 +1,8 @@
 import asyncio
+import random
+
+import pytest
+from sqlalchemy import Engine, event
 
 from stepwire.protocol.ids import message_id
 from stepwire.protocol.ports import StoredStatus
@@ -49,3 +53,51 @@ async def test_only_the_claimant_gives_the_result_and_only_once(log):
     assert await grants.stored_statuses([FIRST, SECOND]) == {
         FIRST: {"a1": StoredStatus("done", "x", 5)}
     }
+
+
+async def test_a_crowd_of_claims_and_results_takes_a_few_statements(log):
+    grants, statements = SqlGrants(log.database), []
+    await claim(grants, "x")
+
+    async def act(number):
+        message = message_id("acme", f"c{number}", "r1")
+        assert (await claim(grants, "x", message, "a2", "key")).status == "claimed"
+        await grants.finish(message, "a2", claim_id="x", status="done")
+        return message
+
+    def count(*arguments):
+        statements.append(arguments[2])
+
+    event.listen(Engine, "before_cursor_execute", count)
+    try:
+        messages = await asyncio.gather(*map(act, range(500)))
+    finally:
+        event.remove(Engine, "before_cursor_execute", count)
+    assert len(statements) < 100
+    stored = await grants.stored_statuses(messages)
+    assert {stored[each]["a2"].status for each in messages} == {"done"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+async def test_two_runs_of_a_job_that_claim_keys_in_any_order_get_each_once(log, seed):
+    other, dice = Database(log.database.url), random.Random(seed)
+    runs = [(SqlGrants(log.database), FIRST), (SqlGrants(other), SECOND)]
+    wanted = [(*run, f"key{number}") for run in runs for number in range(60)]
+    dice.shuffle(wanted)
+    given = await asyncio.gather(
+        *(claim(node, "x", message, f"a{dice.random()}", key) for node, message, key in wanted)
+    )
+    await other.close()
+    granted = [key for (*_, key), each in zip(wanted, given, strict=True) if each.claim_id]
+    assert sorted(granted) == sorted(f"key{number}" for number in range(60))
+
+
+async def test_a_former_key_keeps_out_only_the_claim_that_names_it(log):
+    grants = SqlGrants(log.database)
+    await claim(grants, "x", key="old")
+    claims = (
+        grants.claim("acme", SECOND, key, claim_id="y", key=key, expires_at=5, former_keys=[former])
+        for key, former in [("a", "unused"), ("b", "old"), ("c", "unused")]
+    )
+    assert [each.reason for each in await asyncio.gather(*claims)] == [None, "key_used", None]
+    assert (await claim(grants, "y", SECOND, "d", key="b")).status == "claimed"

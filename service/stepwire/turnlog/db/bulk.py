@@ -26,6 +26,12 @@ async def insert(connection: AsyncConnection, table: TableClause, rows: Rows) ->
     await _run(connection, _insert_into(table), table, table.c.keys(), rows, "")
 
 
+async def insert_where_absent(connection: AsyncConnection, table: Table, rows: Rows) -> None:
+    """A row is left out if one of its unique keys is taken, even by an earlier one of these."""
+    clause = " ON CONFLICT DO NOTHING"
+    await _run(connection, _insert_into(table), table, table.c.keys(), rows, clause)
+
+
 async def upsert(
     connection: AsyncConnection, table: Table, rows: Rows, summed: Sequence[str] = ()
 ) -> None:

@@ -92,15 +92,29 @@ class Database:
             await connection.commit()
 
     @asynccontextmanager
+    async def write_holding(
+        self, kind: str, names: Iterable[str]
+    ) -> AsyncIterator[AsyncConnection]:
+        """Give a transaction that waits for any other, on any node, that holds one of the names.
+
+        SQLite has one writer in any case.
+        """
+        async with self.write() as connection:
+            # All take their locks in one order, so two cannot wait for each other.
+            locks = () if self.is_sqlite else sorted(set(names))
+            if locks:
+                held = (func.pg_advisory_xact_lock(digest(kind, name)) for name in locks)
+                await connection.execute(select(*held))
+            yield connection
+
+    @asynccontextmanager
     async def write_turns(self, orgs: Iterable[str]) -> AsyncIterator[AsyncConnection]:
         """Give the only transaction, on all nodes, that may change these organisations' turns.
 
         It is for work on many turns or on their settings, such as an erasure: no drain can store
-        a turn just as that is being erased. SQLite has one writer in any case.
+        a turn just as that is being erased.
         """
-        async with self._turn_writer, self.write() as connection:
-            for org in () if self.is_sqlite else sorted(set(orgs)):
-                await connection.execute(select(func.pg_advisory_xact_lock(digest("turns", org))))
+        async with self._turn_writer, self.write_holding("turns", orgs) as connection:
             yield connection
 
     @asynccontextmanager

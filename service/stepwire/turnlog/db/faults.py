@@ -27,6 +27,7 @@ class Trouble(Enum):
     """Why the database cannot be used. `state` continues the words "The database"."""
 
     NO_ANSWER = "does not answer", "Check that it runs, and its host and port in the URL."
+    SLOW = "does not answer in time", "Check whether it hangs, or the service has too little CPU."
     BAD_URL = "cannot be used with its URL", "Change the URL as the cause says."
     BAD_LOGIN = "refuses the user or the password", "Correct them in STEPWIRE_DATABASE_URL."
     ABSENT = "does not exist", "Create it, or correct its name in STEPWIRE_DATABASE_URL."
@@ -140,7 +141,10 @@ def _trouble_of(error: BaseException) -> Trouble | None:
         return Trouble.BAD_URL
     if isinstance(error, OSError):
         return _OF_ERRNO.get(error.errno or 0, Trouble.NO_ANSWER)
-    silent = (exc.TimeoutError, exc.DisconnectionError, asyncpg.InternalClientError)
+    if isinstance(error, exc.TimeoutError):
+        # This process's connections were all in use for as long as a caller waits for one.
+        return Trouble.SLOW
+    silent = (exc.DisconnectionError, asyncpg.InternalClientError)
     return Trouble.NO_ANSWER if isinstance(error, silent) else None
 
 

@@ -57,7 +57,8 @@ class SharedWrites(Generic[Work]):
         except Exception:
             if len(together) == 1:
                 raise
-            return await write([own.work])
+            await write([own.work])
+            return
         for each in together:
             each.outage = outage
             self._waiting.pop(each, None)

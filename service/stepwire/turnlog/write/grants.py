@@ -1,24 +1,63 @@
 """The lasting side of actions (A1, A2): what was granted or withheld, whatever Redis forgets."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
-from typing import Any
+from typing import NamedTuple
 
-from sqlalchemy import Row, select, update
+from sqlalchemy import bindparam, select, update
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from stepwire.protocol import ids
 from stepwire.protocol.ports import StoredStatus
 from stepwire.protocol.reducer import ActionStatus
+from stepwire.turnlog.db import bulk
 from stepwire.turnlog.db.database import Database
+from stepwire.turnlog.db.shared_writes import SharedWrites
 from stepwire.turnlog.db.tables import answers, rulings
+
+_OF_MESSAGES = select(rulings).where(rulings.c.message_id.in_(bindparam("ids")))
+_GRANTED = select(rulings.c.granted_key).where(rulings.c.granted_key.in_(bindparam("keys")))
+_FINISH = update(rulings).filter_by(
+    message_id=bindparam("message"),
+    action_id=bindparam("action"),
+    claim_id=bindparam("claim"),
+    status="claimed",
+)
+
+
+class _Ruling(NamedTuple):
+    """A row of `rulings`, in the order of its columns."""
+
+    message_id: str
+    action_id: str
+    org: str
+    status: str
+    claim_id: str | None = None
+    reason: str | None = None
+    granted_key: str | None = None
+    expires_at: int | None = None
+
+
+@dataclass(slots=True)
+class _Change:
+    """What one caller wants for the actions of one message."""
+
+    message_id: str
+    # The first status that is stored for an action stands. Unique keys decide every race.
+    rulings: Sequence[_Ruling] = ()
+    # If one of these keys was granted before, only the last ruling is tried.
+    unless_granted: Collection[str] = ()
+    # These are the values for `_FINISH`.
+    result: Mapping[str, str] | None = None
+    # Once it is written, these are the statuses of its message by action, if it had a ruling.
+    stored: Mapping[str, StoredStatus] = field(default_factory=dict)
 
 
 class SqlGrants:
     def __init__(self, database: Database) -> None:
         self._database = database
-        # The first status that is stored for an action stands. Unique keys decide every race.
-        self._insert_if_first = database.insert(rulings).on_conflict_do_nothing()
+        self._changes: SharedWrites[_Change] = SharedWrites()
 
     async def claim(
         self,
@@ -31,27 +70,15 @@ class SqlGrants:
         expires_at: int,
         former_keys: Collection[str] = (),
     ) -> StoredStatus:
-        action = {"org": org, "message_id": message_id, "action_id": action_id}
-        granted: dict[str, Any] = {
-            "status": "claimed",
-            "claim_id": claim_id,
-            "expires_at": expires_at,
-            "granted_key": None if key is None else _granted_key(message_id, key),
-        }
-        key_used = {"status": "cancelled", "reason": "key_used"}
+        action = (message_id, action_id, org)
+        hashed = None if key is None else _granted_key(message_id, key)
+        granted = _Ruling(*action, "claimed", claim_id, granted_key=hashed, expires_at=expires_at)
+        # This finds room only if the claim was kept out by a key.
+        key_used = _Ruling(*action, "cancelled", reason="key_used")
         former = [_granted_key(message_id, each) for each in former_keys]
-        granted_before = select(rulings.c.action_id).where(rulings.c.granted_key.in_(former))
-        async with self._database.write() as connection:
-            if former and await connection.scalar(granted_before) is not None:
-                await connection.execute(self._insert_if_first, action | key_used)
-            await connection.execute(self._insert_if_first, action | granted)
-            if key is not None:
-                # This finds room only if the claim was kept out by its key.
-                await connection.execute(self._insert_if_first, action | key_used)
-            stored = await connection.execute(
-                select(rulings).filter_by(message_id=message_id, action_id=action_id)
-            )
-            return _stored_status(stored.one())
+        change = _Change(message_id, [granted, key_used], former)
+        await self._changes.run(change, self._write)
+        return change.stored[action_id]
 
     async def withhold(
         self,
@@ -60,33 +87,44 @@ class SqlGrants:
         statuses: Mapping[str, ActionStatus],
         reason: str | None = None,
     ) -> None:
-        common = {"org": org, "message_id": message_id, "reason": reason}
-        # The rows are sorted, since two calls that insert in different orders could deadlock.
-        rows = [
-            common | {"action_id": action_id, "status": status}
-            for action_id, status in sorted(statuses.items())
-        ]
-        if rows:
-            async with self._database.write() as connection:
-                await connection.execute(self._insert_if_first, rows)
+        if statuses:
+            withheld = [
+                _Ruling(message_id, action_id, org, status, reason=reason)
+                for action_id, status in statuses.items()
+            ]
+            await self._changes.run(_Change(message_id, withheld), self._write)
 
     async def finish(
         self, message_id: str, action_id: str, *, claim_id: str, status: ActionStatus
     ) -> None:
-        claimed = update(rulings).filter_by(
-            message_id=message_id, action_id=action_id, claim_id=claim_id, status="claimed"
-        )
-        async with self._database.write() as connection:
-            await connection.execute(claimed.values(status=status))
+        result = {"message": message_id, "action": action_id, "claim": claim_id, "status": status}
+        await self._changes.run(_Change(message_id, result=result), self._write)
+
+    async def _write(self, changes: list[_Change]) -> None:
+        """This takes a few statements, however many changes there are."""
+        conversations = {ids.scope_of(change.message_id) for change in changes}
+        former = [key for change in changes for key in change.unless_granted]
+        results = [change.result for change in changes if change.result]
+        ruled = [change for change in changes if change.rulings]
+        async with self._database.write_holding("rulings", conversations) as connection:
+            used = set(await connection.scalars(_GRANTED, {"keys": former})) if former else set()
+            rows = (
+                ruling
+                for change in ruled
+                for ruling in change.rulings[0 if used.isdisjoint(change.unless_granted) else -1 :]
+            )
+            await bulk.insert_where_absent(connection, rulings, rows)
+            if results:
+                await connection.execute(_FINISH, results)
+            stored = await _statuses(connection, [change.message_id for change in ruled])
+        for change in ruled:
+            change.stored = stored[change.message_id]
 
     async def stored_statuses(
         self, message_ids: Collection[str]
     ) -> dict[str, dict[str, StoredStatus]]:
-        found: dict[str, dict[str, StoredStatus]] = {}
         async with self._database.read() as connection:
-            query = select(rulings).where(rulings.c.message_id.in_(message_ids))
-            for row in await connection.execute(query):
-                found.setdefault(row.message_id, {})[row.action_id] = _stored_status(row)
+            found = await _statuses(connection, message_ids)
             query = select(answers).where(answers.c.message_id.in_(message_ids))
             for row in await connection.execute(query):
                 stored_status = found.get(row.message_id, {}).get(row.action_id)
@@ -106,5 +144,12 @@ def _granted_key(message_id: str, key: str) -> str:
     return sha256(f"{ids.scope_of(message_id)}{key}".encode()).hexdigest()
 
 
-def _stored_status(row: Row[Any]) -> StoredStatus:
-    return StoredStatus(row.status, row.claim_id, row.expires_at, row.reason)
+async def _statuses(
+    connection: AsyncConnection, message_ids: Collection[str]
+) -> dict[str, dict[str, StoredStatus]]:
+    found: dict[str, dict[str, StoredStatus]] = {}
+    if message_ids:
+        for row in await connection.execute(_OF_MESSAGES, {"ids": list(message_ids)}):
+            status = StoredStatus(row.status, row.claim_id, row.expires_at, row.reason)
+            found.setdefault(row.message_id, {})[row.action_id] = status
+    return found
