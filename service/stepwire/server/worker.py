@@ -18,6 +18,10 @@ from stepwire.server.app import Launch, running
 from stepwire.server.uvicorn.choice import choose_server
 from stepwire.server.uvicorn.plain import BACKLOG
 
+# uvloop accepts one connection from each listening socket in a turn of the loop, and a busy loop
+# has few turns a second. A crowd of viewers would then keep everyone else waiting to connect.
+_ACCEPTS_A_TURN = 16
+
 
 async def _serve(
     launch: Launch, listener: socket.socket, keys: Connection, on_ready: Callable[[], None]
@@ -63,7 +67,7 @@ async def _serve(
         except OSError:
             raise StartError(f"Another program took {launch.url}. Give another --port.") from None
         on_ready()
-        await server.serve([listener])
+        await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_A_TURN - 1))])
 
 
 def work(

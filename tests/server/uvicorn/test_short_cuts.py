@@ -2,8 +2,10 @@
 
 import http.client
 import json
+import signal
 import socket
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -40,6 +42,22 @@ def test_ordinary_posts_skip_asgi_and_a_stream_outlives_its_request(probed):
         assert viewer.until(type="text")[-1]["delta"] == "0"
     assert "began POST /v1/messages\n" in probed.noted()
     assert "/events" not in probed.noted()
+
+
+def test_connections_that_wait_are_accepted_many_at_a_time(probed):
+    message = probed.create()
+    with probed.stream(message) as viewer, ExitStack() as stack:
+        probed.process.send_signal(signal.SIGSTOP)
+        try:
+            for _ in range(48):
+                peer = http.client.HTTPConnection("127.0.0.1", probed.port)
+                stack.callback(peer.close)
+                peer.request("POST", f"/v1/messages/{message}/events", json.dumps(text("x")))
+        finally:
+            probed.process.send_signal(signal.SIGCONT)
+        deltas = [frame for frame in viewer.until(seq=48) if frame["type"] == "text"]
+    # What was read in one turn of the loop shares a script call, and so its cursor's tag.
+    assert len({frame["cursor"].split("-")[1] for frame in deltas}) <= 4
 
 
 def test_a_whole_turn_of_either_sdk_skips_asgi(probed):

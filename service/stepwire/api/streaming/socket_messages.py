@@ -1,8 +1,8 @@
-"""What both WebSocket protocols need in order to receive, on any ASGI server."""
+"""What both WebSocket protocols need in order to send and receive, on any ASGI server."""
 
 from collections.abc import AsyncIterator
 
-from starlette.types import Receive
+from starlette.types import Message, Receive, Send
 
 from stepwire.live.read.viewer import Viewer, has_room
 from stepwire.protocol.errors import Refusal
@@ -13,6 +13,19 @@ from stepwire.runtime.settings import Settings
 MAX_MESSAGE_BYTES = MIB
 CLOSE_CODE_OF_STATUS = {413: 1009, 429: 1013, 500: 1011, 503: 1012}
 POLICY_VIOLATION = 1008
+
+
+def socket_sender(send: Send) -> Send:
+    """Give a `send` that raises OSError on a closed socket, whichever side has closed it."""
+
+    async def send_if_open(message: Message) -> None:
+        try:
+            await send(message)
+        except RuntimeError as error:
+            # uvicorn raises this once it has closed the socket itself, as after a missed pong.
+            raise ConnectionAbortedError from error
+
+    return send_if_open
 
 
 async def socket_messages(

@@ -18,6 +18,7 @@ from stepwire.api.streaming.socket_messages import (
     CLOSE_CODE_OF_STATUS,
     POLICY_VIOLATION,
     socket_messages,
+    socket_sender,
 )
 from stepwire.live.read.conversation_follower import ConversationFollower
 from stepwire.live.read.frames import Frames, encode
@@ -218,6 +219,7 @@ class NativeSockets:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """It accepts before it refuses, since a browser cannot read why a handshake failed."""
         await receive()
+        send = socket_sender(send)
         with suppress(OSError):
             await send({"type": "websocket.accept"})
             session = _Session(self._live, self._access, self._settings)

@@ -17,6 +17,7 @@ from stepwire.api.streaming.socket_messages import (
     CLOSE_CODE_OF_STATUS,
     POLICY_VIOLATION,
     socket_messages,
+    socket_sender,
 )
 from stepwire.compat.supabase import frames
 from stepwire.compat.supabase.channels import Channels
@@ -119,6 +120,7 @@ class RealtimeSockets:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await receive()
+        send = socket_sender(send)
         query = ApiRequest(scope, receive, self._settings).parameters()
         with suppress(OSError):
             await send({"type": "websocket.accept"})

@@ -11,6 +11,7 @@ from stepwire.api.streaming.asgi_body import AsgiBody
 from stepwire.api.streaming.open_streams import OpenStreams
 from stepwire.api.streaming.sse import SseResponse, SseStream
 from stepwire.api.streaming.websocket import NativeSockets
+from stepwire.compat.supabase.websocket import RealtimeSockets
 from stepwire.live.read.frames import Frames
 from stepwire.runtime.settings import Settings
 
@@ -33,6 +34,28 @@ async def test_a_bug_in_a_websocket_session_is_told_and_closes_it_with_1011():
     _, error, close = (sent.get_nowait() for _ in range(3))
     assert json.loads(error["text"])["error"]["retryable"]
     assert (close["code"], len(open_streams)) == (1011, 0)
+
+
+@pytest.mark.parametrize(
+    ("application", "ping"),
+    [
+        (NativeSockets, {"op": "ping"}),
+        (RealtimeSockets, {"topic": "phoenix", "event": "heartbeat", "payload": {}, "ref": "1"}),
+    ],
+)
+async def test_a_websocket_that_the_server_has_closed_is_no_bug(application, ping):
+    open_streams, incoming, tried = OpenStreams(SETTINGS), asyncio.Queue(), []
+    incoming.put_nowait({"type": "websocket.connect"})
+    incoming.put_nowait({"type": "websocket.receive", "text": json.dumps(ping)})
+
+    async def send(message):
+        tried.append(message["type"])
+        if message["type"] != "websocket.accept":
+            raise RuntimeError("Unexpected ASGI message after sending 'websocket.close'.")
+
+    sockets = application(SimpleNamespace(), ACCESS, open_streams, SETTINGS)
+    await sockets({"headers": [], "query_string": b""}, incoming.get, send)
+    assert (tried, len(open_streams)) == (["websocket.accept", "websocket.send"], 0)
 
 
 @pytest.mark.parametrize("error", [RuntimeError, ConnectionResetError])
