@@ -7,8 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from stepwire.api.http.request import refusal_reply
+from stepwire.api.streaming.open_streams import shutting_down
 from stepwire.api.streaming.socket_messages import MAX_MESSAGE_BYTES
 from stepwire.runtime.settings import Settings
 from stepwire.server.app import App
@@ -66,7 +68,19 @@ class PlainServer(uvicorn.Server):
 
     def _configure(self) -> uvicorn.Config:
         # Unlike httptools, h11 keeps the body of a request that offers h2c, and knows HTTP/1.0.
-        return uvicorn_config(self._app.asgi, "h11", self._app.settings)
+        return uvicorn_config(self._answer, "h11", self._app.settings)
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """A stop cancels the requests that outlast it. uvicorn would take each for a bug."""
+        try:
+            await self._app.asgi(scope, receive, send)
+        except asyncio.CancelledError:
+            if not self._should_exit:
+                raise
+            if scope["type"] == "http":
+                # uvicorn raises this if another response has begun.
+                with suppress(RuntimeError):
+                    await refusal_reply(shutting_down())(scope, receive, send)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._end_streams()

@@ -28,7 +28,7 @@ class ShortCutServer(PlainServer):
 
     def _configure(self) -> uvicorn.Config:
         app = self._app
-        return short_cut_config(app.asgi, Express(app).take_head, self._lobby, app.settings)
+        return short_cut_config(self._answer, Express(app).take_head, self._lobby, app.settings)
 
     async def _dismiss_overdue(self) -> None:
         self._lobby.dismiss_overdue(time.monotonic())
