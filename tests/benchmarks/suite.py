@@ -122,7 +122,7 @@ def measured(site, name, workload, *arguments, repeat=1):
 
 
 def cells(figures, **units):
-    return [f"{figures[name]:.3g}{unit}" for name, unit in units.items()]
+    return [f"{float(f'{figures[name]:.3g}'):,g}{unit}" for name, unit in units.items()]
 
 
 def of_latency(options):
