@@ -16,11 +16,17 @@ from stepwire.runtime import metrics
 from stepwire.runtime.settings import StartError
 from stepwire.server.app import Launch, running
 from stepwire.server.uvicorn.choice import choose_server
+from stepwire.server.uvicorn.lobby import reserved_files
 from stepwire.server.uvicorn.plain import BACKLOG
 
-# uvloop accepts one connection from each listening socket in a turn of the loop, and a busy loop
-# has few turns a second. A crowd of viewers would then keep everyone else waiting to connect.
-_ACCEPTS_A_TURN = 16
+
+def _with_copies(listener: socket.socket) -> list[socket.socket]:
+    """uvloop accepts one connection from each listening socket in a turn of the loop.
+
+    A busy loop has few turns a second, so with one socket a crowd of viewers would keep everyone
+    else waiting. Each copy, and what it accepts, takes some of the reserved descriptors.
+    """
+    return [listener, *(listener.dup() for _ in range(reserved_files() // 16 - 1))]
 
 
 async def _serve(
@@ -67,7 +73,7 @@ async def _serve(
         except OSError:
             raise StartError(f"Another program took {launch.url}. Give another --port.") from None
         on_ready()
-        await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_A_TURN - 1))])
+        await server.serve(_with_copies(listener))
 
 
 def work(

@@ -18,8 +18,11 @@ from stepwire.runtime.settings import Settings
 
 # Unfinished requests may hold as much memory as this many bodies of the largest size.
 _BODIES = 32
-# These descriptors are kept for Redis, SQL and the requests that are being answered.
-_RESERVED_FILES = 256
+
+
+def reserved_files() -> int:
+    """These descriptors are kept for Redis, SQL, and the requests being accepted or answered."""
+    return min(256, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
 
 
 class Waiting(Protocol):
@@ -39,8 +42,7 @@ class Lobby:
         self._request_timeout = settings.request_timeout
         self._keep_alive = settings.keep_alive
         self._bytes_left = _BODIES * max(settings.max_body_bytes, MIB)
-        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self._files = files - min(_RESERVED_FILES, files // 4)
+        self._files = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - reserved_files()
         # Both have the oldest connection first.
         self._since: OrderedDict[Waiting, float] = OrderedDict()
         self._bytes: OrderedDict[Waiting, int] = OrderedDict()
