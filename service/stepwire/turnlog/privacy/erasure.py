@@ -48,7 +48,7 @@ async def erase(
         event, selection = "organization.erase", scan.tagged(org, "all")
 
     async def bury(connection: AsyncConnection, turns: dict[str, Turn]) -> None:
-        await store.bury(log, connection, [turn.record for turn in turns.values()], turns)
+        await store.bury(connection, [turn.record for turn in turns.values()], turns)
 
     subject = conversation_id or user_id or org
     async with audit.attempt(log, reader, event, subject, **detail) as audited:

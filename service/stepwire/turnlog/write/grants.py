@@ -1,6 +1,6 @@
 """The lasting side of actions (A1, A2): what was granted or withheld, whatever Redis forgets."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import NamedTuple
@@ -40,18 +40,28 @@ class _Ruling(NamedTuple):
 
 
 @dataclass(slots=True)
+class _Claim:
+    granted: _Ruling
+    # This finds room only if the grant was kept out by a key.
+    key_used: _Ruling
+    # If one of these keys was granted before, the grant is not tried.
+    former_keys: Collection[str]
+    # This is the status that the action has once the claim is written.
+    outcome: StoredStatus = field(init=False)
+
+
+@dataclass(frozen=True, slots=True)
 class _Change:
-    """What one caller wants for the actions of one message."""
+    """What one caller wants for the actions of one message.
+
+    The first status that is stored for an action stands. Unique keys decide every race.
+    """
 
     message_id: str
-    # The first status that is stored for an action stands. Unique keys decide every race.
-    rulings: Sequence[_Ruling] = ()
-    # If one of these keys was granted before, only the last ruling is tried.
-    unless_granted: Collection[str] = ()
+    claim: _Claim | None = None
+    withheld: Sequence[_Ruling] = ()
     # These are the values for `_FINISH`.
     result: Mapping[str, str] | None = None
-    # Once it is written, these are the statuses of its message by action, if it had a ruling.
-    stored: Mapping[str, StoredStatus] = field(default_factory=dict)
 
 
 class SqlGrants:
@@ -72,13 +82,13 @@ class SqlGrants:
     ) -> StoredStatus:
         action = (message_id, action_id, org)
         hashed = None if key is None else _granted_key(message_id, key)
-        granted = _Ruling(*action, "claimed", claim_id, granted_key=hashed, expires_at=expires_at)
-        # This finds room only if the claim was kept out by a key.
-        key_used = _Ruling(*action, "cancelled", reason="key_used")
-        former = [_granted_key(message_id, each) for each in former_keys]
-        change = _Change(message_id, [granted, key_used], former)
-        await self._changes.run(change, self._write)
-        return change.stored[action_id]
+        claim = _Claim(
+            _Ruling(*action, "claimed", claim_id, granted_key=hashed, expires_at=expires_at),
+            _Ruling(*action, "cancelled", reason="key_used"),
+            [_granted_key(message_id, each) for each in former_keys],
+        )
+        await self._changes.run(_Change(message_id, claim), self._write)
+        return claim.outcome
 
     async def withhold(
         self,
@@ -92,7 +102,7 @@ class SqlGrants:
                 _Ruling(message_id, action_id, org, status, reason=reason)
                 for action_id, status in statuses.items()
             ]
-            await self._changes.run(_Change(message_id, withheld), self._write)
+            await self._changes.run(_Change(message_id, withheld=withheld), self._write)
 
     async def finish(
         self, message_id: str, action_id: str, *, claim_id: str, status: ActionStatus
@@ -103,22 +113,17 @@ class SqlGrants:
     async def _write(self, changes: list[_Change]) -> None:
         """This takes a few statements, however many changes there are."""
         conversations = {ids.scope_of(change.message_id) for change in changes}
-        former = [key for change in changes for key in change.unless_granted]
+        claims = [change.claim for change in changes if change.claim]
+        former = [key for claim in claims for key in claim.former_keys]
         results = [change.result for change in changes if change.result]
-        ruled = [change for change in changes if change.rulings]
         async with self._database.write_holding("rulings", conversations) as connection:
             used = set(await connection.scalars(_GRANTED, {"keys": former})) if former else set()
-            rows = (
-                ruling
-                for change in ruled
-                for ruling in change.rulings[0 if used.isdisjoint(change.unless_granted) else -1 :]
-            )
-            await bulk.insert_where_absent(connection, rulings, rows)
+            await bulk.insert_where_absent(connection, rulings, _rulings_to_try(changes, used))
             if results:
                 await connection.execute(_FINISH, results)
-            stored = await _statuses(connection, [change.message_id for change in ruled])
-        for change in ruled:
-            change.stored = stored[change.message_id]
+            stored = await _statuses(connection, [claim.granted.message_id for claim in claims])
+        for claim in claims:
+            claim.outcome = stored[claim.granted.message_id][claim.granted.action_id]
 
     async def stored_statuses(
         self, message_ids: Collection[str]
@@ -134,6 +139,15 @@ class SqlGrants:
                         stored_status or StoredStatus("confirmed"), answer=answer, digest=row.digest
                     )
         return found
+
+
+def _rulings_to_try(changes: list[_Change], used_keys: set[str]) -> Iterator[_Ruling]:
+    for change in changes:
+        yield from change.withheld
+        if claim := change.claim:
+            if used_keys.isdisjoint(claim.former_keys):
+                yield claim.granted
+            yield claim.key_used
 
 
 def _granted_key(message_id: str, key: str) -> str:

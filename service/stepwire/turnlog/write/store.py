@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from stepwire.protocol.record import Record
 from stepwire.runtime.pacing import paced
 from stepwire.turnlog import organizations
-from stepwire.turnlog.db import keys
+from stepwire.turnlog.db import bulk, keys
 from stepwire.turnlog.db.clock import now_ms
 from stepwire.turnlog.db.database import Collision
 from stepwire.turnlog.db.tables import tombstones, turns
@@ -125,7 +125,7 @@ async def _write(
                 wanted.append((old, record))
     changes = await _placed(log, connection, wanted)
     await rows.save(connection, changes)
-    await bury(log, connection, erasures, stored)
+    await bury(connection, erasures, stored)
     has_webhooks = await outbox.enqueue(log, connection, _events_of(log, changes))
     if also:
         await also(connection)
@@ -133,22 +133,21 @@ async def _write(
 
 
 async def bury(
-    log: TurnLog, connection: AsyncConnection, records: list[Record], stored: Mapping[str, Turn]
+    connection: AsyncConnection, records: list[Record], stored: Mapping[str, Turn]
 ) -> None:
     """Inside `write_turns`, delete what is stored of these, and leave a tombstone for each (P4)."""
     if not records:
         return
     gone = [stored[record.message_id] for record in records if record.message_id in stored]
     await rows.save(connection, [(turn, None) for turn in gone])
-    ids = ("message_id", "conversation_id", "request_id", "created_at")
-    await connection.execute(
-        log.database.insert(tombstones).on_conflict_do_nothing(),
-        [
-            {name: dict(record.snapshot)[name] for name in ids}
-            | {"org": record.org, "erased_at": now_ms()}
-            for record in records
-        ],
-    )
+    await bulk.insert_where_absent(connection, tombstones, map(_tombstone, records))
+
+
+def _tombstone(record: Record) -> tuple[str | int, ...]:
+    """Give a row of `tombstones`, in the order of its columns."""
+    snapshot = record.snapshot
+    address = (snapshot["conversation_id"], snapshot["request_id"])
+    return (record.message_id, record.org, *address, snapshot["created_at"], now_ms())
 
 
 async def _placed(
