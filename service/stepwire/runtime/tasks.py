@@ -1,6 +1,7 @@
 """Background work that ends with the service."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
@@ -9,6 +10,21 @@ import structlog
 from stepwire.protocol.errors import Refusal
 
 logger = structlog.get_logger()
+
+# Waking costs a process more than most rounds of periodic work do. So each interval is a multiple
+# of this one where it can be, and the rounds that are due then share one waking.
+TICK = 0.4
+# Each process has its own ticks, so that not all of them ask Redis at the same moment.
+_FIRST_TICK = time.monotonic()
+
+
+def until_next_round(interval: float) -> float:
+    """Give the seconds until the next multiple of the interval."""
+    if not interval:
+        return 0
+    # A timer may fire a little early, and that must not cause a second round.
+    margin = interval / 10
+    return margin + interval - (time.monotonic() + margin - _FIRST_TICK) % interval
 
 
 class Tasks:
@@ -39,7 +55,7 @@ class Tasks:
                     if isinstance(error, asyncio.CancelledError) and task.cancelling():
                         raise
                     logger.exception("A periodic task failed")
-                await asyncio.sleep(seconds)
+                await asyncio.sleep(until_next_round(seconds))
 
         task = self.spawn(repeat())
 

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from stepwire.api.streaming.open_streams import OpenStreams
 from stepwire.protocol.errors import Refusal
-from stepwire.runtime.tasks import Tasks
+from stepwire.runtime.tasks import TICK, Tasks
 from stepwire.turnlog.privacy.revocations import Revocations
 
-_INTERVAL = 1.5
+_INTERVAL = 4 * TICK
 
 
 async def watch_revocations(

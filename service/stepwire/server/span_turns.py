@@ -17,13 +17,13 @@ from stepwire.protocol.genai.mapping import SpanFacts
 from stepwire.protocol.record import Record
 from stepwire.runtime.pacing import Pace, off_loop, paced
 from stepwire.runtime.settings import Settings
+from stepwire.runtime.tasks import TICK
 from stepwire.turnlog.log import TurnLog
 from stepwire.turnlog.query.archive import SqlArchive
 from stepwire.turnlog.query.by_trace import messages_by_trace
 
 logger = structlog.get_logger()
 
-_INTERVAL = 0.3
 _BATCH = 100
 _READ_AT_ONCE = 200
 _RETRY_SECONDS = 2
@@ -44,7 +44,7 @@ class SpanTurns:
 
     def start(self) -> None:
         for group in self._live.backend.groups:
-            self._live.tasks.every(_INTERVAL, partial(self._work, group))
+            self._live.tasks.every(TICK, partial(self._work, group))
 
     async def _work(self, group: int) -> None:
         pending = self._live.spans
@@ -53,7 +53,7 @@ class SpanTurns:
             # outbox, its spans would become a second turn.
             lag = min((await self._live.outbox.backlog()).age_seconds, _OUTBOX_PATIENCE)
             ready = [trace for trace in traces if trace.waited >= lag]
-            early = (pending.postpone(trace, _INTERVAL) for trace in traces if trace.waited < lag)
+            early = (pending.postpone(trace, TICK) for trace in traces if trace.waited < lag)
             await asyncio.gather(*early)
             try:
                 messages = await self._messages(ready) if ready else []

@@ -11,6 +11,7 @@ from prometheus_client import Counter, Gauge
 from stepwire.protocol.errors import Refusal
 from stepwire.protocol.ports import Outbox
 from stepwire.runtime.settings import Settings, StartError
+from stepwire.runtime.tasks import TICK
 from stepwire.runtime.webhooks import Webhook
 from stepwire.turnlog.db import engines
 from stepwire.turnlog.db.clock import now_ms
@@ -34,7 +35,7 @@ DATABASE_UP = Gauge(
 STORED = Counter("stepwire_outbox_stored", "Records that went from the outbox to the turn log.")
 REFUSED = Counter("stepwire_outbox_refused", "Tries at records that the turn log cannot store.")
 
-_DRAIN_SECONDS = 0.5
+_GATHER_SECONDS = 2 * TICK
 _CHECK_SECONDS = 2.0
 _MIGRATE_AGAIN_SECONDS = 60.0
 _LOST_SECONDS = 4.0
@@ -43,7 +44,7 @@ _EDITIONS_SECONDS = 30.0
 _START_SECONDS = 20.0
 _STOP_SECONDS = 2.0
 
-# Repeats the work, with this many seconds in between.
+# Repeats the work at this interval, in seconds.
 Every = Callable[[float, Callable[[], Awaitable[object]]], None]
 
 
@@ -101,7 +102,7 @@ class BackgroundWork:
             await asyncio.wait_for(self._checked.wait(), _START_SECONDS)
         if (outage := self._log.database.outage) and outage.trouble is Trouble.BAD_URL:
             raise StartError(outage.cause)
-        every(_DRAIN_SECONDS, self._drain_and_rest)
+        every(TICK, self._drain_and_rest)
         every(_LOST_SECONDS, lambda: self._lost.watch(now_ms()))
         every(_RETENTION_SECONDS, lambda: retention.sweep(self._log, now_ms()))
         every(_EDITIONS_SECONDS, EarlierEditions(self._log).sweep)
@@ -137,7 +138,7 @@ class BackgroundWork:
     async def _drain_and_rest(self) -> None:
         """A transaction costs as much as seven turns do, so under traffic they gather longer."""
         if await self._drain() > 1:
-            await asyncio.sleep(_DRAIN_SECONDS)
+            await asyncio.sleep(_GATHER_SECONDS)
 
     async def _drain(self) -> int:
         stored = 0

@@ -14,7 +14,7 @@ from stepwire.live.read.reader import MessageReader, is_outage
 from stepwire.live.redis.backend import Backend
 from stepwire.live.redis.subscriber import Subscriber
 from stepwire.runtime.settings import Settings
-from stepwire.runtime.tasks import Tasks
+from stepwire.runtime.tasks import Tasks, until_next_round
 
 logger = structlog.get_logger()
 
@@ -131,7 +131,7 @@ class Hub:
 
     async def _check_when_due(self) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_CHECK_INTERVAL):
+            async with asyncio.timeout(until_next_round(_CHECK_INTERVAL)):
                 await self._check_due.wait()
         self._check_due.clear()
         for scope in list(islice(self._topics_of_scope, _SPOT_CHECKS)):

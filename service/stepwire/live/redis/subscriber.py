@@ -11,7 +11,7 @@ from stepwire.live.redis.backend import Backend, redis_is_away, shard_of_channel
 from stepwire.live.redis.connection import Connection
 from stepwire.live.redis.faults import FAULTS, Trouble, trouble_of
 from stepwire.live.redis.node import TIMEOUT, Node
-from stepwire.runtime.tasks import Tasks
+from stepwire.runtime.tasks import Tasks, until_next_round
 
 logger = structlog.get_logger()
 
@@ -141,7 +141,7 @@ class _Link:
         while True:
             self._heard = False
             connection.send(("PING", b""))
-            await asyncio.sleep(_QUIET)
+            await asyncio.sleep(until_next_round(_QUIET))
             if not self._heard:
                 await asyncio.sleep(TIMEOUT)
             if not self._heard:

@@ -13,6 +13,7 @@ from stepwire.api.http.request import refusal_reply
 from stepwire.api.streaming.open_streams import shutting_down
 from stepwire.api.streaming.socket_messages import MAX_MESSAGE_BYTES
 from stepwire.runtime.settings import Settings
+from stepwire.runtime.tasks import until_next_round
 from stepwire.server.app import App
 
 BACKLOG = 4096
@@ -63,7 +64,7 @@ class PlainServer(uvicorn.Server):
         # The first tick of each second renews the Date header.
         while not await self.on_tick(0):
             with suppress(TimeoutError):
-                async with asyncio.timeout(1):
+                async with asyncio.timeout(until_next_round(1)):
                     await self._told_to_exit.wait()
 
     def _configure(self) -> uvicorn.Config:
