@@ -29,9 +29,9 @@ from stepwire.protocol.errors import Refusal
 from stepwire.protocol.ports import Archive, Grants, PauseLog
 from stepwire.protocol.record import Record
 from stepwire.runtime.settings import Settings
-from stepwire.runtime.tasks import Tasks
+from stepwire.runtime.tasks import TICK, Tasks
 
-_SWEEP_INTERVAL = 0.4
+_SWEEP_INTERVAL = TICK
 _RECOUNT_INTERVAL = 2.0
 _PAUSES_INTERVAL = 2.0
 _LEASES_INTERVAL = 2.0
@@ -138,7 +138,7 @@ class Live:
     async def _sweep(self, group: int) -> None:
         shards = self.backend.groups[group]
         request = {"first_shard": shards[0], "count": len(shards), "limit": _SWEEP_LIMIT}
-        declared = keys.of_shards(shards[:1], "sweeps") + keys.of_index(tuple(shards), "deadlines")
+        declared = keys.of_index(tuple(shards), "deadlines") + keys.of_shards(shards[:1], "sweeps")
         while True:
             grace_from, found = await self.backend.run(
                 scripts.SWEEP_DUE, group, request, keys=declared

@@ -15,9 +15,9 @@ async def test_changes_name_each_conversation_with_a_broadcast(tmp_path, redis_s
 
     with Service(tmp_path, redis_url=redis_server.url) as node:
         _, busy = node.create(), node.create()
-        while await changes.since_last(0) != []:
-            pass
         for event in (text("a"), text("b"), {"type": "completed"}):
+            while await changes.since_last(0) != []:
+                pass
             node.publish(busy, event)
             assert set(await changes.since_last(0)) == {ids.scope_of(busy)}
 

@@ -52,7 +52,7 @@ def test_the_other_jobs_of_a_call_get_their_receipts(node, redis, damage, event)
     _, cause, traceback = [each for each in logged_failures(node) if each[0].startswith("write")][
         -1
     ]
-    assert re.search(r"at lua/lib/(store|buffer|text_rows)\.lua:\d+\n.*at lua/", cause, re.DOTALL)
+    assert re.search(r"at lua/lib/(store|buffer|delta_rows)\.lua:\d+\n.*at lua/", cause, re.DOTALL)
     assert "Traceback" in traceback
     assert "Redis does not answer" not in node.log()
 

@@ -1,11 +1,12 @@
-"""Deltas of text reach Redis as rows, and a row gives what a whole job gives."""
+"""Deltas reach Redis as rows, and a row gives what a whole job gives."""
 
 import random
 
 import pytest
 from redis import Redis
 
-from tests.support.service import Service, ok, text
+from stepwire import Stepwire
+from tests.support.service import Service, ok, text, unique
 
 
 @pytest.mark.parametrize("in_array", [False, True])
@@ -13,7 +14,7 @@ def test_a_posted_delta_reaches_redis_as_a_row_and_reads_no_head(node, redis, in
     message = node.create()
     node.publish(message, text("a"), producer="run", index=0)
     envelope = {"message_id": message, "producer": "run", "index": 1, "resends": True}
-    envelope["events"] = [text("b"), text("c") | {"at": 10**12}]
+    envelope["events"] = [text("b") | {"at": 10**12}]
     with Redis.from_url(redis.url, protocol=2, encoding_errors="replace").monitor() as monitor:
         ok(node.post("/v1/events", [envelope] if in_array else envelope))
         heard = iter(lambda: monitor.next_command()["command"], None)
@@ -40,8 +41,10 @@ def test_a_message_ends_the_same_by_either_path(small, seed):
         for turn in range(40):
             producer = "other" if chance.random() < 0.05 else "run"
             pool = [text("é😀"), text(""), text("abc")] * 6 + rare
-            count = chance.choice([1, 1, 2, 3])
+            count = chance.choice([1, 1, 1, 1, 2, 3])
             events = [each | {"at": 10**12} for each in chance.choices(pool, k=count)]
+            if "delta" in events[0] and chance.random() < 0.5:
+                events[0]["type"] = "reasoning"
             if turn == 37:
                 events.append({"type": "cancelled", "at": 10**12})
             index = max(sent.get(producer, 0) - (chance.random() < 0.1), 0)
@@ -52,5 +55,27 @@ def test_a_message_ends_the_same_by_either_path(small, seed):
         end = small.snapshot(message)
         replay = small.stream(message, str(max(end["seq"] - 7, 0))).rest()
         offsets = [step["text_offset"] for step in end["steps"]]
-        results.append((seen, end["text"], offsets, [(e["type"], e.get("delta")) for e in replay]))
+        deltas = [(each["type"], each.get("delta")) for each in replay]
+        results.append((seen, end["text"], end["reasoning"], offsets, deltas))
     assert results[0] == results[1]
+
+
+def test_a_text_that_a_mended_half_takes_past_its_limit_stops_no_other_event(small):
+    message = small.create()
+    small.publish(message, text("a" * 59), text("\ud83d"), text("b"))
+    small.publish(message, {"type": "reasoning", "delta": "c"}, {"step": "llm_call"})
+    assert small.send(message, text("d")).json()["error"]["code"] == "too_large"
+
+
+def test_the_deltas_of_the_python_sdk_are_rows(node, redis):
+    with Redis.from_url(redis.url, protocol=2, encoding_errors="replace").monitor() as monitor:
+        wire = Stepwire(node.url, node.settings["keys"][0]["secret"])
+        with wire.message(unique(), "r1") as message:
+            for report in (message.reasoning, message.reasoning, message.text, message.text):
+                report("a")
+                wire.flush()
+        wire.close()
+        redis.client.echo("end")
+        heard = list(iter(lambda: monitor.next_command()["command"], "ECHO end"))
+    # A row is the only job that writes `tip` first.
+    assert sum(each.split(" ")[::2][:2] == ["HSET", "tip"] for each in heard) == 2

@@ -10,13 +10,15 @@ from redis import Redis
 from stepwire.live.redis import scripts
 from stepwire.live.service import Live
 from stepwire.live.write import encoding
-from stepwire.live.write.envelope_jobs import append_job
+from stepwire.live.write.envelope_jobs import append_job, ordinary_job
 from stepwire.protocol import events
 from stepwire.protocol.envelopes import Batch, NewMessage
 from stepwire.protocol.parsing import validate
-from stepwire.runtime.settings import load_settings
+from stepwire.runtime.settings import Key, load_settings
 from tests.support.servers.redis_server import RedisServer
 from tests.support.service import text, unique
+
+KEY = Key(org="org", name="key", role="agent", secret="s" * 32)
 
 
 async def nothing(*_):
@@ -59,19 +61,23 @@ def job(message, *given, key_name="key", **more):
     )
 
 
-def delta(message, index):
-    return job(message, text(f"{index}"), producer="run", index=index)
+def delta(message, index, kind="text"):
+    events = [{"type": kind, "delta": f"{index}"}]
+    given = {"message_id": message, "producer": "run", "index": index, "events": events}
+    return ordinary_job(KEY, given, load_settings())
 
 
-async def test_each_delta_but_the_first_is_appended_as_a_row(live):
+@pytest.mark.parametrize("kind", ["text", "reasoning"])
+async def test_each_delta_but_the_first_is_appended_as_a_row(live, kind):
     message = await opened(live)
-    await live.publisher.publish([delta(message, 0)])
+    await live.publisher.publish([delta(message, 0, kind)])
     live.calls.clear()
-    receipts = await live.publisher.publish([delta(message, index) for index in (1, 2, 3)])
+    receipts = await live.publisher.publish([delta(message, index, kind) for index in (1, 2, 3)])
     [(_, _, reply)] = live.calls
-    # Only text_rows.lua answers with a bare number.
+    # Only delta_rows.lua answers with a bare number.
     assert reply.startswith(b"[[2,3,4],")
     assert [each["next_index"] for each in receipts] == [2, 3, 4]
+    assert (await live.reader.snapshot("org", message))[kind] == "0123"
 
 
 async def test_deltas_keep_their_order_when_one_cannot_take_the_short_cut(live):

@@ -32,9 +32,8 @@ class Leases:
         self._backend = backend
 
     async def tell(self, link: str, update: str) -> None:
-        group, declared = self._backend.group_of(link), keys.of_scope(link, "changed")
         request = {"link": link, "update": update}
-        await self._backend.run(scripts.LINK_TELL, group, request, keys=declared)
+        await self._backend.run(scripts.LINK_TELL, self._backend.group_of(link), request)
 
     async def change(self, changes: Iterable[Change], attempt: int = 0) -> dict[Change, Any]:
         """Give the script's result for each change, or a Refusal for one that failed."""

@@ -4,8 +4,7 @@
 local erased = request.items -- Each is { id, user_id }.
 
 return each(erased, function(message)
-  local scope = scope_of(message.id)
-  publish(prefix_of_scope(scope), scope, 'refresh', message.id, '-', '0-erased', message.user_id)
+  publish(channel_of(scope_of(message.id)), 'refresh', message.id, '-', '0-erased', message.user_id)
   spend(EVENT_WORK)
   return true
 end)

@@ -1,8 +1,8 @@
 -- Runs jobs, for any number of messages. live/write/job.py says what a job and a result hold.
 -- request: a list. Each item is a job, or the message id of the next row.
--- ARGV[4]: the rows of text_rows.lua, one after another
+-- ARGV[4]: the rows of delta_rows.lua, one after another, each after its channel
 -- ARGV[5] and on: what the jobs have set apart, which is their events and their long strings
--- include: call, each, buffer, text_rows, jobs/run, jobs/relay
+-- include: call, each, buffer, delta_rows, jobs/run, jobs/relay
 
 local FIRST_APART = 5
 

@@ -17,12 +17,11 @@ class Changes:
 
     async def since_last(self, group: int) -> list[str] | None:
         """Give the scopes with a broadcast since the last call, or None if it may be any."""
-        shards = self._backend.groups[group]
-        request = {"shards": shards, "mark": self._mark, "since": self._asked_at[group]}
+        request = {"mark": self._mark, "since": self._asked_at[group]}
         is_first = not request["since"]
         try:
-            self._asked_at[group], is_intact, scopes = await self._backend.run(
-                scripts.CHANGES, group, request, keys=keys.of_shards(shards, "changed")
+            self._asked_at[group], is_intact, channels = await self._backend.run(
+                scripts.CHANGES, group, request, keys=keys.of_shards([group], "changed")
             )
         except Refusal:
             is_intact = is_first = False
@@ -30,4 +29,4 @@ class Changes:
             self.doubts += not is_first
             return None
         # The marks of the processes are in the same set.
-        return [scope for scope in scopes.decode().split() if scope[0] != "@"]
+        return [keys.scope_of_channel(each) for each in channels.decode().split() if each[0] != "@"]

@@ -12,23 +12,22 @@ from redis.exceptions import ResponseError
 
 from stepwire.live.redis.examination import EVICTS, PROBE, problems_of, topology_of
 from stepwire.live.redis.faults import FAULTS, Trouble, Unavailable, trouble_of
+from stepwire.live.redis.keys import channel_of, of_shards
 from stepwire.live.redis.node import TIMEOUT as TIMEOUT
 from stepwire.live.redis.node import Node
 from stepwire.live.redis.rights import SCRIPT_COMMANDS, try_commands
 from stepwire.live.redis.scripts import Script
-from stepwire.protocol import ids
 from stepwire.protocol.errors import Refusal
 from stepwire.runtime.problems import Problem
 from stepwire.runtime.redis_url import parse_redis_url
 from stepwire.runtime.settings import Settings, StartError
-from stepwire.runtime.tasks import Tasks
+from stepwire.runtime.tasks import TICK, Tasks
 
 logger = structlog.get_logger()
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _NOTHING = Script()
-_TRIAL_INTERVAL = 0.5
 
 
 def redis_is_away() -> Refusal:
@@ -60,9 +59,11 @@ class Backend:
         self.topology = topology_of(parsed)
         self.groups = self.topology.groups
         self.group_of = self.topology.group_of
+        # These are the first two keys of each script that includes lua/lib/buffer.lua.
+        self._broadcast_keys = {g: of_shards([g], "changed", "buffered") for g in self.groups}
         # Channels are shared by all of a server's databases.
-        self._channel_suffix = f":{parsed.options['db']}"
-        self._settings = _for_scripts(settings, self._channel_suffix)
+        self.channel_suffix = f":{parsed.options['db']}"
+        self._settings = _for_scripts(settings, self.channel_suffix)
         self._tasks = Tasks()
         self._reported: dict[Node, list[Problem]] = {}
 
@@ -75,7 +76,7 @@ class Backend:
         return groups
 
     def channel(self, scope: str) -> bytes:
-        return f"sw1:{{{ids.shard_of(scope)}}}:{scope}{self._channel_suffix}".encode()
+        return channel_of(scope, self.channel_suffix).encode()
 
     async def run(
         self, script: Script, group: int, request: Any, *more: str | bytes, keys: Sequence[str] = ()
@@ -84,6 +85,8 @@ class Backend:
         if self.topology.owners[group].lacks_rights and b"SPUBLISH" in script.source:
             # A script has no rollback, so one that changes messages would stop halfway.
             raise Unavailable(Trouble.RIGHTS)
+        if script.broadcasts:
+            keys = (*self._broadcast_keys[group], *keys)
         arguments = (self._settings, to_json(request), os.urandom(4).hex(), *more)
         try:
             return await self.topology.run(script, group, keys, *arguments)
@@ -139,7 +142,7 @@ class Backend:
         if EVICTS in problems:
             logger.warning(f"{EVICTS.what} {EVICTS.cure}")
         self._tasks.spawn(self.topology.follow())
-        self._tasks.every(_TRIAL_INTERVAL, self._try_again)
+        self._tasks.every(TICK, self._try_again)
 
     async def close(self) -> None:
         await self._tasks.close()

@@ -48,7 +48,7 @@ class Cluster(Topology):
         # Every call declares two keys that never exist. While the slot migrates, Redis refuses a
         # call with a missing key before it runs: the source with ASK, and the target with TRYAGAIN
         # (for one key it would not). Otherwise a script could fail halfway.
-        declared = (*ROUTING_KEYS[group], *keys)
+        declared = (*keys, *ROUTING_KEYS[group])
         moves = 0
         while True:
             node = self.owners[group]

@@ -8,7 +8,7 @@ from stepwire.protocol import ids
 Keys = tuple[str, ...]
 
 _PARTS = ("", ":buffer", ":text", ":reasoning", ":journal", ":private")
-_INDEXES = ("deadlines", "outbox", "outbox:due", "unsettled", "buffered", "pauses", "changed")
+_INDEXES = ("deadlines", "outbox", "outbox:due", "unsettled", "pauses")
 
 
 def of_shards(shards: Iterable[int], *names: str) -> Keys:
@@ -45,10 +45,19 @@ def of_change(message_id: str) -> Keys:
 
 
 @lru_cache(maxsize=8192)
-def of_text(message_id: str) -> Keys:
-    """Give the keys that adding to a text needs."""
-    names = (message_id, f"{message_id}:buffer", f"{message_id}:text", "buffered", "changed")
-    return of_scope(ids.scope_of(message_id), *names)
+def of_row(message_id: str, kind: str, channel_suffix: str) -> tuple[Keys, str]:
+    """Give the keys that a delta of this kind needs, in their order, and its channel."""
+    scope = ids.scope_of(message_id)
+    names = (message_id, f"{message_id}:buffer", f"{message_id}:{kind}")
+    return of_scope(scope, *names), channel_of(scope, channel_suffix)
+
+
+def channel_of(scope: str, suffix: str) -> str:
+    return f"sw1:{{{ids.shard_of(scope)}}}:{scope}{suffix}"
+
+
+def scope_of_channel(channel: str) -> str:
+    return channel.split(":")[2]
 
 
 def of_open_turn(scope: str) -> Keys:

@@ -27,6 +27,7 @@ class Script:
         self.files: dict[str, list[str]] = {}
         if name:
             self._add(f"lua/{name}.lua")
+        self.broadcasts = "lua/lib/buffer.lua" in self.files
         self.source = "\n".join(line for lines in self.files.values() for line in lines).encode()
         self.sha = hashlib.sha1(self.source, usedforsecurity=False).hexdigest()
 
@@ -56,7 +57,7 @@ class Script:
 
 
 WRITE = Script("write")
-WRITE_TEXT = Script("write_text")
+WRITE_ROWS = Script("write_rows")
 DUE = Script("due")
 SWEEP_DUE = Script("sweep_due")
 SWEEP = Script("sweep")
@@ -80,3 +81,4 @@ LINK_TELL = Script("links/tell")
 PAUSE_ACK = Script("pauses/ack")
 WAKE_CLAIMS = Script("pauses/wake")
 TOTALS = Script("stats/totals")
+UNSETTLED = Script("stats/unsettled")

@@ -9,7 +9,7 @@ from stepwire.live.redis import keys, scripts
 from stepwire.live.redis.backend import Backend, of_those_that_answer
 from stepwire.protocol.ports import Backlog
 
-_COUNTS = ("unsettled", "buffered", "outbox")
+_COUNTS = ("buffered", "outbox")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +23,20 @@ class Totals:
     complete: bool
 
 
+async def count_unsettled(backend: Backend) -> Counter[str]:
+    calls = (
+        backend.run(
+            scripts.UNSETTLED,
+            group,
+            {"count": len(shards)},
+            keys=keys.of_index(tuple(shards), "unsettled"),
+        )
+        for group, shards in backend.groups.items()
+    )
+    replies = await of_those_that_answer(calls)
+    return sum((Counter(from_json(reply)) for reply in replies), Counter())
+
+
 async def read_totals(backend: Backend) -> Totals:
     calls = (
         backend.run(
@@ -32,7 +46,7 @@ async def read_totals(backend: Backend) -> Totals:
     )
     groups = [from_json(reply) for reply in await of_those_that_answer(calls)]
     return Totals(
-        unsettled=sum((Counter(group["unsettled"]) for group in groups), Counter()),
+        unsettled=await count_unsettled(backend),
         buffered_events=sum(group["events"] for group in groups),
         buffered_bytes=sum(group["bytes"] for group in groups),
         outbox=Backlog(

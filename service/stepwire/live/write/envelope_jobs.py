@@ -6,7 +6,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from stepwire.live.write import encoding
-from stepwire.live.write.job import EventPiece, Job, set_apart, text_row
+from stepwire.live.write.delta_jobs import delta_job
+from stepwire.live.write.job import EventPiece, Job, set_apart
 from stepwire.live.write.ordinary import is_ordinary
 from stepwire.protocol import ids
 from stepwire.protocol.envelopes import Batch, Envelope
@@ -21,6 +22,8 @@ Fields = Mapping[str, Any]
 
 def ordinary_job(key: Key, given: Any, limits: Limits) -> Job | None:
     """Give the job that `envelope_job` would make, or None if the envelope needs the models."""
+    if job := delta_job(key, given, limits):
+        return job
     if not is_ordinary(given, limits):
         return None
     pieces = list(map(encoding.encode_ordinary, given["events"]))
@@ -87,8 +90,10 @@ def _addressed_job(
         cause = "message_id is not that of this conversation_id and request_id. Send one address."
         raise Refusal("invalid", cause, field="message_id")
     job = _job(org, key_name, message_id, fields, pieces, is_admin)
-    address = {"conversation_id": conversation_id, "request_id": request_id}
-    job.new_message, job.created_at = address | options_for(message_id, fields), created_at
+    job.new_message = {"conversation_id": conversation_id, "request_id": request_id}
+    if job.options:
+        job.new_message |= options_for(message_id, fields)
+    job.created_at = created_at
     return job
 
 
@@ -106,10 +111,6 @@ def _job(
     job.event_count = len(pieces)
     if not encoding.OPTION_NAMES.isdisjoint(fields):
         job.options = encoding.encode_options(options_for(message_id, fields))
-    job.row = text_row(job, pieces)
-    if job.row:
-        job.events = to_json(pieces)
-        return job
     long_strings: list[bytes | str] = []
     job.events = to_json([set_apart(piece, long_strings) for piece in pieces])
     job.long_strings = tuple(long_strings)

@@ -33,10 +33,7 @@ from stepwire.protocol.reducer import InputStatus
 # Handling a job or an event takes the script about as long as copying this many bytes.
 EVENT_WEIGHT = 2000
 # A string of this length is cheaper as an argument of its own than inside JSON.
-_LONG = 1024
-# The script joins a row's frames one by one, which is quick only for a few short ones.
-_MOST_IN_A_ROW = 16
-_PLAIN_DELTA = frozenset({"type", "json", "bytes", "length", "at"})
+LONG = 1024
 _MAY_BE_LONG = ("members", "json", "private")
 
 Json = bytes
@@ -256,10 +253,12 @@ class Job:
     events: bytes | None = None
     # These are the strings that were set apart from the events. They follow them as arguments.
     long_strings: Sequence[bytes | str] = ()
-    # The whole job as lua/lib/text_rows.lua reads it. It is tried first, in place of the rest.
+    # The whole job as lua/lib/delta_rows.lua reads it. It is tried first, in place of the rest.
     row: str | None = None
 
     # The script gets none of these.
+    # This is the one event of a row, as it came. It becomes `events` if the row is sent back.
+    delta: dict[str, Any] | None = None
     event_count: int = 0
     proposes: bool = False
     # This is the checkpoint of an envelope that pauses.
@@ -285,7 +284,7 @@ class Job:
     def weight(self) -> int:
         """Estimate the script's work, in bytes."""
         if self.row:
-            return EVENT_WEIGHT * self.event_count + len(self.row)
+            return EVENT_WEIGHT + len(self.row)
         weight = EVENT_WEIGHT * (1 + self.event_count) + len(self.events or b"")
         weight += sum(map(len, self.long_strings))
         if not (self.restore or self.create or self.options or self.input or self.relay):
@@ -315,24 +314,8 @@ def set_apart(event: EventPiece, long_strings: list[bytes | str]) -> EventPiece:
     if "ending" in piece:
         piece = piece | {"ending": set_apart(piece["ending"], long_strings)}
     for name in _MAY_BE_LONG:
-        if name in piece and len(piece[name]) >= _LONG:
+        if name in piece and len(piece[name]) >= LONG:
             piece = piece.copy()
             long_strings.append(piece.pop(name))
             piece["apart"] = piece.get("apart", {}) | {name: len(long_strings)}
     return cast(EventPiece, piece)
-
-
-def text_row(job: Job, events: Sequence[EventPiece]) -> str | None:
-    """Give the row that lua/lib/text_rows.lua reads, if the job is only a few deltas of text.
-
-    Each of its strings ends in NUL, and the row in U+0001. JSON holds neither as it is.
-    """
-    producer, index = job.producer, job.index
-    if index is None or job.options or not 0 < len(events) <= _MOST_IN_A_ROW:
-        return None
-    row = f"{job.org}\n{producer}\0p:{producer}\0{index}\0{index + len(events)}\0"
-    for event in events:
-        if event["type"] != "text" or event["bytes"] > _LONG or not _PLAIN_DELTA.issuperset(event):
-            return None
-        row += f"{event['json']}\0{event['bytes']}\0{event['length']}\0{event.get('at', '')}\0"
-    return row + "\1"

@@ -19,6 +19,8 @@ from stepwire.protocol.values import FIRST_PLAIN_MS, LONGEST_SECONDS
 
 # This many events take a few milliseconds. A longer envelope is read in steps.
 MOST_EVENTS = 200
+LAST_INDEX = 10**12
+LAST_MS = 10**13
 _NEEDS_MENDING = re.compile(rb"\\u0000|NaN|Infinity")
 
 
@@ -74,7 +76,7 @@ def _shape(
     value = schema.no_info_plain_validator_function(is_clean)
     fields = schema.no_info_after_validator_function(is_clean, schema.is_instance_schema(dict))
     flag = schema.bool_schema()
-    at = schema.int_schema(ge=FIRST_PLAIN_MS, le=10**13)
+    at = schema.int_schema(ge=FIRST_PLAIN_MS, le=LAST_MS)
     amount = schema.float_schema(ge=0, lt=2**53)
     seconds = schema.float_schema(gt=0, le=LONGEST_SECONDS)
 
@@ -133,7 +135,7 @@ def _shape(
         conversation_id=name,
         request_id=name,
         producer=name,
-        index=schema.int_schema(ge=0, le=10**12),
+        index=schema.int_schema(ge=0, le=LAST_INDEX),
         resends=flag,
         user_id=name,
         agent=name,

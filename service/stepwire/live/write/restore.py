@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from stepwire.live.read.frames import encode_in_steps
 from stepwire.live.redis.backend import Backend
 from stepwire.live.redis.batcher import is_outage
-from stepwire.live.stats.totals import read_totals
+from stepwire.live.stats.totals import count_unsettled
 from stepwire.live.write import encoding
+from stepwire.live.write.delta_jobs import without_row
 from stepwire.live.write.job import Job
 from stepwire.protocol.errors import Refusal
 from stepwire.protocol.ports import Archive, Grants, StoredStatus
@@ -46,7 +47,7 @@ class Restorer:
         self._met: set[str] = set()
 
     async def recount(self) -> None:
-        self._unsettled = (await read_totals(self._backend)).unsettled
+        self._unsettled = await count_unsettled(self._backend)
 
     def has_room(self, org: str) -> bool:
         return self._unsettled[org] < self._max_unsettled
@@ -79,7 +80,7 @@ class Restorer:
         if not (job.new_message and may_create and self._archive.surely_lacks(job.id)):
             return None
         self.count_created(job.org)
-        return replace(job, row=None, create=encoding.encode_new(job.new_message, job.producer))
+        return replace(without_row(job), create=encoding.encode_new(job.new_message, job.producer))
 
     async def look_up(self, jobs: Collection[Job]) -> Found:
         """Ask the turn log for the messages of these jobs, of which no two share one."""

@@ -9,6 +9,7 @@ from stepwire.live.redis import keys, scripts
 from stepwire.live.redis.backend import Backend
 from stepwire.live.redis.batcher import Batcher, is_outage
 from stepwire.live.redis.slices import results_of
+from stepwire.live.write.delta_jobs import without_row
 from stepwire.live.write.job import EVENT_WEIGHT, Job, Result
 from stepwire.live.write.restore import Found, Restorer
 from stepwire.protocol import ids
@@ -161,7 +162,7 @@ class Writer:
             result = _result(job, answer)
             refused = result.get("refused")
             if refused == "not_plain":
-                ticket.job = replace(job, row=None)
+                ticket.job = without_row(job)
                 again.append(ticket)
             elif refused == "absent":
                 absent.setdefault(job.id, []).append(ticket)
@@ -181,20 +182,22 @@ class Writer:
         request: list[Any] = []
         rows: list[str] = []
         apart: list[bytes | str] = []
-        declared: set[str] = set()
+        of_rows: list[str] = []
+        of_others: set[str] = set()
         for job in jobs:
-            if job.row:
+            if job.delta:
+                own, channel = keys.of_row(job.id, job.delta["type"], self._backend.channel_suffix)
                 request.append(job.id)
-                rows.append(job.row)
-                declared.update(keys.of_text(job.id))
+                rows.append(f"{channel}\0{job.row}")
+                of_rows += own
                 continue
             request.append(job.request(apart))
-            declared.update(keys.of_change(job.id))
+            of_others.update(keys.of_change(job.id))
             if job.relay:
-                declared.update(keys.of_open_turn(ids.scope_of(job.id)))
-        script = scripts.WRITE_TEXT if len(rows) == len(jobs) else scripts.WRITE
+                of_others.update(keys.of_open_turn(ids.scope_of(job.id)))
+        script = scripts.WRITE if of_others else scripts.WRITE_ROWS
         reply = await self._backend.run(
-            script, group, request, "".join(rows), *apart, keys=list(declared)
+            script, group, request, "".join(rows), *apart, keys=[*of_rows, *of_others]
         )
         return results_of(script, reply)
 

@@ -75,7 +75,7 @@ class Express:
             return False
         limits = self._limits
         try:
-            given = from_json(body)
+            given = from_json(body, cache_strings="keys")
             is_array = type(given) is list and not message_id
             if message_id:
                 found = [ordinary_batch_job(key, message_id, given, limits)]

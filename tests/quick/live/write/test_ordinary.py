@@ -1,6 +1,7 @@
 """An ordinary envelope gives the job that the models would give, and our clients send those."""
 
 import copy
+import itertools
 import json
 import random
 import re
@@ -8,6 +9,7 @@ from dataclasses import asdict
 
 import pytest
 
+from stepwire.live.write.delta_jobs import without_row
 from stepwire.live.write.envelope_jobs import envelope_job, ordinary_job
 from stepwire.protocol import ids
 from stepwire.protocol.envelopes import Envelope
@@ -68,7 +70,7 @@ def outcome(make):
         job = make()
     except Refusal as refusal:
         return refusal.body()
-    return job and meaning(asdict(job))
+    return job and meaning(asdict(without_row(job)))
 
 
 def by_both_paths(given):
@@ -101,3 +103,30 @@ def test_an_odd_envelope_gives_the_same_job_or_is_left_to_the_models():
         assert ordinary in (None, by_models), given
         taken += ordinary is not None
     assert taken > 500
+
+
+STREAMS = [
+    {"message_id": MESSAGE, "producer": "run", "index": 3},
+    {"message_id": MESSAGE, "producer": "run", "resends": True, "index": 3},
+    {"conversation_id": "c", "request_id": "r", "producer": "run", "index": 0},
+]
+
+
+def test_an_odd_delta_of_a_known_stream_gives_the_same_job_or_is_left_to_the_models():
+    for head, clean_event, value in itertools.product(STREAMS, EVENTS[:2], ODD):
+        assert ordinary_job(KEY, head | {"events": [clean_event]}, LIMITS).row
+        odd = [head | {"events": [clean_event | {name: value}]} for name in (*EVENTS[0], "id")]
+        odd += [
+            head | {"events": [clean_event], name: value} for name in (*head, "events", "agent")
+        ]
+        for given in (*odd, head | {"events": [value]}):
+            ordinary, by_models = by_both_paths(given)
+            assert ordinary in (None, by_models), given
+
+
+def test_two_organisations_share_no_stream():
+    other = KEY.model_copy(update={"org": "other"})
+    given = STREAMS[-1] | {"events": [EVENTS[0]]}
+    jobs = [ordinary_job(key, given, LIMITS) for key in (KEY, other)]
+    assert [job.id for job in jobs] == [ids.message_id(org, "c", "r") for org in ("org", "other")]
+    assert [job.row.partition("\n")[0] for job in jobs] == ["org", "other"]

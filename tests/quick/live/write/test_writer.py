@@ -25,6 +25,8 @@ def number_of(item):
 class Rig:
     """It stands for both Redis and the restorer. `answer` plays the script for one item."""
 
+    channel_suffix = ""
+
     def __init__(self, answer=lambda _: DONE, at_most=None):
         self.answer, self.at_most, self.calls = answer, at_most, []
         self.turn_log_answers = asyncio.Event()
@@ -109,10 +111,9 @@ async def test_a_row_gets_its_receipt_from_its_seq_or_goes_again_in_full():
             return DONE
         return 7 if number_of(item) == 1 else {"refused": "not_plain"}
 
-    results = await Rig(answer).run_jobs(
-        [job(1, 3, row="row", event_count=2), job(2, 3, row="row")]
-    )
-    assert results == [{"state": "running", "seq": 7, "next_index": 5}, DONE]
+    row = {"row": "row", "delta": {"type": "text", "delta": "a"}, "event_count": 1}
+    results = await Rig(answer).run_jobs([job(1, 3, **row), job(2, 3, **row)])
+    assert results == [{"state": "running", "seq": 7, "next_index": 4}, DONE]
 
 
 async def test_later_jobs_wait_while_their_message_is_looked_up_and_others_do_not():

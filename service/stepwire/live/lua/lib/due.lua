@@ -1,10 +1,10 @@
 -- Finding what is due in a sorted set that each shard has, and whose scores are times.
 -- include: call, each
 
--- The sets are the last `count` of the call's keys. Gives a list of members for each set that has
+-- The sets are the first `count` of the call's keys. Gives a list of members for each set that has
 -- some due, with at most `limit` members in all.
 local function find_due(count, limit)
-  local sets, found, most = { unpack(KEYS, #KEYS - count + 1) }, {}, digits(limit)
+  local sets, found, most = { unpack(KEYS, 1, count) }, {}, digits(limit)
   if redis.call('EXISTS', unpack(sets)) == 0 then
     return found
   end

@@ -24,3 +24,7 @@ end
 local function conversation_key(scope)
   return prefix_of_scope(scope) .. 'conversation:' .. scope
 end
+
+local function channel_of(scope)
+  return prefix_of_scope(scope) .. scope .. settings.channel_suffix
+end

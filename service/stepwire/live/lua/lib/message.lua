@@ -32,7 +32,7 @@ end
 
 local function broadcast(m, kind, previous, body)
   if not m.head.unlisted then
-    publish(m.prefix, m.scope, kind, m.id, previous, m.head.cursor, body)
+    publish(channel_of(m.scope), kind, m.id, previous, m.head.cursor, body)
   end
 end
 
@@ -178,7 +178,7 @@ end
 
 local function count_as_settled(m)
   count_unsettled(m, -1)
-  count_buffered(m.prefix, -m.head.buffer_events, -m.head.buffer_bytes)
+  count_buffered(-m.head.buffer_events, -m.head.buffer_bytes)
   redis.call('ZREM', m.prefix .. 'deadlines', m.id)
 end
 
@@ -205,9 +205,9 @@ local function store_frames(m)
     size = size + #frame
   end
   if m.is_bulky then
-    overrun_buffer(m.prefix, m.key .. ':buffer', head, frames)
+    overrun_buffer(m.key .. ':buffer', head, frames)
   else
-    buffer(m.prefix, m.key .. ':buffer', head, frames, size)
+    buffer(m.key .. ':buffer', head, frames, size)
   end
   if settles then
     head.settled, m.changed = true, true
@@ -224,7 +224,7 @@ local function broadcast_frames(m)
       local kind = last == #frames and m.head.settled and 'last' or 'events'
       local body = first == last and frame or table.concat(frames, '', first, last)
       local cursor = cursor_of(frame)
-      publish(m.prefix, m.scope, kind, m.id, previous, cursor, body)
+      publish(channel_of(m.scope), kind, m.id, previous, cursor, body)
       previous, first, size = cursor, last + 1, 0
     end
   end

@@ -21,8 +21,8 @@
 --   :journal       list: every event but the answer's deltas, for the snapshot
 --   :private       list: what only the turn log gets (W7)
 
--- The last two counters serve text_rows.lua. `other_bytes` is what the message holds beside its
--- text, and `plain_writer` is who may add deltas without a further check.
+-- The last two counters serve delta_rows.lua. `other_bytes` is what the message holds beside its
+-- text, and `plain_writer` is who may add to the text without a further check.
 local COUNTERS = '<ddddddssds'
 
 local function pack_counters(c)
@@ -74,13 +74,18 @@ local function save_later(m, field, value)
   m.unsaved, fields[#fields + 1], fields[#fields + 2] = fields, field, value
 end
 
-local function save_head(m)
-  local head = m.head
+-- Gives who may add to the `text` or the `reasoning` without a further check, or else ''.
+local function plain_writer_of(head, bytes, held_half)
   -- These are all the cases in which a delta is more than an append: see APPLY.text and add_delta.
   -- While inputs wait, its receipt must carry them too (I3).
-  local is_plain = head.state == 'running' and head.text_bytes > 0 and not head.text_half
+  local is_plain = head.state == 'running' and bytes > 0 and not held_half
     and not head.waiting_inputs
-  head.plain_writer = is_plain and head.author and head.org .. '\n' .. head.author or ''
+  return is_plain and head.author and head.org .. '\n' .. head.author or ''
+end
+
+local function save_head(m)
+  local head = m.head
+  head.plain_writer = plain_writer_of(head, head.text_bytes, head.text_half)
   head.other_bytes = head.bytes + (head.reasoning_bytes or 0)
   local packed = pack_counters(head)
   remove_counters(head)

@@ -1,6 +1,10 @@
 -- N5: gives some of what links with an ended lease spoke for, each as a link and one of its holds.
 -- include: call, each, keys, links
 
+if redis.call('EXISTS', unpack(KEYS)) == 0 then
+  return { {}, {} }
+end
+
 local lapsed = {}
 local failures = each(request.shards, function(shard)
   local prefix = shard_prefix(shard)

@@ -3,5 +3,5 @@
 
 local link = request.link
 
-publish(prefix_of_scope(link), link, 'update', 'msg_' .. link, '-', '-', request.update)
+publish(channel_of(link), 'update', 'msg_' .. link, '-', '-', request.update)
 return reply({})

@@ -3,4 +3,4 @@
 
 local topic = request.topic
 
-publish(prefix_of_scope(topic), topic, 'ready', 'msg_' .. topic, '-', '-', '')
+publish(channel_of(topic), 'ready', 'msg_' .. topic, '-', '-', '')

@@ -1,15 +1,11 @@
--- Adds up what the shards hold.
+-- Adds up what the shards hold in buffers and in the outbox.
 -- include: call, keys
 
 local shards = request.shards
 
-local totals = { unsettled = {}, events = 0, bytes = 0, outbox = 0, outbox_age = 0 }
+local totals = { events = 0, bytes = 0, outbox = 0, outbox_age = 0 }
 for _, shard in ipairs(shards) do
   local prefix = shard_prefix(shard)
-  local counts = redis.call('HGETALL', prefix .. 'unsettled')
-  for i = 1, #counts, 2 do
-    totals.unsettled[counts[i]] = (totals.unsettled[counts[i]] or 0) + counts[i + 1]
-  end
   local held = redis.call('HMGET', prefix .. 'buffered', 'events', 'bytes')
   totals.events, totals.bytes = totals.events + (held[1] or 0), totals.bytes + (held[2] or 0)
   local depth = redis.call('ZCARD', prefix .. 'outbox')

@@ -121,7 +121,8 @@ local function check(m, events, first)
     end
     local is_too_large = growth > 0 and text + reasoning + other > settings.max_message_bytes
       or event.stale and sizes.is_too_stale(head)
-    if text > settings.max_text_bytes or reasoning > settings.max_text_bytes then
+    local streamed = kind == 'text' and text or kind == 'reasoning' and reasoning or 0
+    if streamed > settings.max_text_bytes then
       refused = 'max_text_bytes'
     elseif is_too_large and not event.ending then
       refused = 'max_message_bytes'
