@@ -1,4 +1,5 @@
 import re
+import time
 from contextlib import ExitStack
 from html import unescape
 
@@ -93,7 +94,10 @@ def test_active_messages_are_found_behind_many_that_have_ended(tmp_path):
         ending = {"conversation_id": "c1", "events": [{"type": "completed"}]}
         ok(service.post("/v1/events", [ending | {"request_id": n} for n in range(500)]))
         until(lambda: service.metric("stepwire_outbox_depth") == 0)
-        active = [service.create("c1", "last"), service.create("c2")]
+        last = service.create("c1", "last")
+        # No two messages of a conversation have the same time, so its time may be ahead.
+        until(lambda: time.time() * 1000 > service.snapshot(last)["created_at"] + 1)
+        active = [last, service.create("c2")]
         html = service.http.get("/console").text
     assert html.index(active[0]) < html.index(active[1])
     assert ids.message_id("default", "c1", "499") not in html

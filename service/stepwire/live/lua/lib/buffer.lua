@@ -1,7 +1,7 @@
 -- A message's frames: how they are stamped, buffered and broadcast, and what the metrics hear.
 -- include: call, each, keys
 
--- Only the whole of a group of shards has a meaning for these two, so its first shard holds them.
+-- `Backend.run` declares these two first. They serve a whole group of shards.
 local CHANGED_KEY, BUFFERED_KEY = KEYS[1], KEYS[2]
 
 local tally = {} -- For the metrics: a count for each name.
@@ -43,12 +43,11 @@ end
 
 -- Adds entries to a list, which gets its expiry if it is new.
 local function push(key, entries)
-  local total, length = #entries, nil
-  for first = 1, total, 1000 do -- Lua's stack takes only so many arguments.
-    local last = first + 999
-    length = redis.call('RPUSH', key, unpack(entries, first, last < total and last or total))
+  local length
+  for first = 1, #entries, 1000 do -- Lua's stack takes only so many arguments.
+    length = redis.call('RPUSH', key, unpack(entries, first, math.min(first + 999, #entries)))
   end
-  if length == total then
+  if length == #entries then
     redis.call('PEXPIRE', key, PINNED)
   end
 end
