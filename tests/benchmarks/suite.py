@@ -23,6 +23,8 @@ from tests.support.programs import find
 from tests.support.service import key
 
 PRODUCTION = {"keys": [key("acme", "backend")], "max_viewer_rate": 1000}
+# Idle viewers are measured for this long, so that each gets one ping.
+PING_SECONDS = 15
 
 
 class Row(NamedTuple):
@@ -128,7 +130,8 @@ def cells(figures, **units):
 def of_latency(options):
     lines, delays = [], {"p50_ms": " ms", "p99_ms": " ms"}
     with stepwire_site(**PRODUCTION) as site:
-        top = measured(site, "top rate", traffic.batched_top, options.seconds)["per_second"]
+        flat_out = (traffic.batched_top, options.seconds)
+        top = measured(site, "top rate", *flat_out, repeat=options.repeat)["per_second"]
         for name, rate in (("A tenth", top / 10), ("Half", top / 2)):
             load = (traffic.at_rate, options.seconds, rate)
             found = measured(site, name, *load, repeat=options.repeat)
@@ -151,7 +154,7 @@ def of_sizes(options):
     lines = []
     for viewers in (1000, 10_000):
         with stepwire_site(**PRODUCTION) as site:
-            found = measured(site, f"{viewers:,} idle", traffic.idle, options.seconds, viewers)
+            found = measured(site, f"{viewers:,} idle", traffic.idle, PING_SECONDS, viewers)
             line = cells(found, kib=" KiB", cpu_percent="%", redis_connections="")
             found = measured(site, f"{viewers:,} on one", traffic.fanout, options.seconds, viewers)
             lines.append([f"{viewers:,}", *line, *cells(found, cpu_us=" µs")])
