@@ -31,6 +31,8 @@ class RedisOutbox:
         self._backend = backend
         self._changes = changes
         self._process = secrets.token_hex(6)
+        # Each search goes on where the last one ended, so that a backlog serves the shards in turn.
+        self._next_shard = random.randrange(ids.SHARDS)
 
     async def take(self, limit: int) -> list[Record]:
         """Take an equal share from each group, and the rest of the limit from those with more."""
@@ -47,7 +49,9 @@ class RedisOutbox:
     async def _take(self, group: int, limit: int) -> tuple[int, list[Record], int]:
         """Also count the messages that another process took first, or that Redis has lost."""
         groups = self._backend.groups
-        due = await find_due(self._backend, group, "outbox:due", limit)
+        due = await find_due(self._backend, group, "outbox:due", limit, self._next_shard)
+        if due:
+            self._next_shard = ids.shard_of(ids.scope_of(due[-1])) + 1
         records: list[Record] = []
         pace, room, missed = Pace(), _MOST_BYTES // len(groups), 0
         while due and room > 0:

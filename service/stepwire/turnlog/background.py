@@ -136,8 +136,8 @@ class BackgroundWork:
             self._migrate_at = time.monotonic() + _MIGRATE_AGAIN_SECONDS
 
     async def _drain_and_rest(self) -> None:
-        """A transaction costs as much as seven turns do, so under traffic they gather longer."""
-        if await self._drain() > 1:
+        """A transaction costs as much as seven turns do, so a few of them gather longer."""
+        if 1 < await self._drain() < drain.BATCH // 2:
             await asyncio.sleep(_GATHER_SECONDS)
 
     async def _drain(self) -> int:

@@ -11,7 +11,7 @@ from stepwire.live.redis import scripts
 from stepwire.live.service import Live
 from stepwire.live.write import encoding
 from stepwire.live.write.envelope_jobs import append_job, ordinary_job
-from stepwire.protocol import events
+from stepwire.protocol import events, ids
 from stepwire.protocol.envelopes import Batch, NewMessage
 from stepwire.protocol.parsing import validate
 from stepwire.runtime.settings import Key, load_settings
@@ -178,6 +178,12 @@ async def test_a_message_records_the_part_of_each_other_key(live):
     for part in (b'"helps":"helper"', b'"writes":"author"', b'"comes late":"latecomer"'):
         assert part in contents[0]
     assert [b"adds_only" in entry for entry in contents[-1]] == [False, True]
+
+
+async def test_a_backlog_in_the_outbox_serves_every_shard_before_any_twice(live):
+    waiting = {ids.shard_of(ids.scope_of(await opened(live))) for _ in range(200)}
+    taken = [(await live.outbox.take(1))[0].message_id for _ in waiting]
+    assert sorted(ids.shard_of(ids.scope_of(each)) for each in taken) == sorted(waiting)
 
 
 async def test_the_scripts_of_a_whole_turn_use_only_keys_that_they_declare(live, redis):

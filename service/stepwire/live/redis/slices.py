@@ -75,11 +75,13 @@ async def run_each(
     return done
 
 
-async def find_due(backend: Backend, group: int, index: str, limit: int) -> list[str]:
+async def find_due(
+    backend: Backend, group: int, index: str, limit: int, first_shard: int | None = None
+) -> list[str]:
     """Give members of the group's sorted sets called `index` whose time has come."""
     sets = keys.of_index(tuple(backend.groups[group]), index)
-    # The search begins at any shard, so that a busy one starves no other.
-    first = random.randrange(len(sets))
+    # Unless it is told where, the search begins at any shard, so that a busy one starves no other.
+    first = random.randrange(len(sets)) if first_shard is None else first_shard % len(sets)
     request = {"count": len(sets), "limit": limit}
     reply = await backend.run(scripts.DUE, group, request, keys=sets[first:] + sets[:first])
     return due_members(scripts.DUE, reply)
