@@ -12,7 +12,15 @@ from stepwire.protocol.genai.given_values import url_without_secrets
 from stepwire.protocol.genai.step_ids import OWN_SPAN_ID
 from stepwire.protocol.reducer import StepKind, StepStatus
 from stepwire.sdk import context
-from stepwire.sdk._delivery.encoding import as_dict, as_text, cut, encode, encode_exactly, present
+from stepwire.sdk._delivery.encoding import (
+    as_dict,
+    as_text,
+    cut,
+    encode,
+    encode_exactly,
+    encode_fields,
+    present,
+)
 from stepwire.sdk._delivery.losses import Losses
 from stepwire.sdk._delivery.plain_values import DOCUMENT_BOUNDS
 from stepwire.sdk._delivery.producer import MAX_BODY_BYTES, Producer
@@ -60,7 +68,7 @@ def step_json(
     if meta is not None:
         more_meta = as_dict(meta) | more_meta
     if more_meta:
-        body += f',"meta":{encode(more_meta, losses)}'
+        body += f',"meta":{encode_fields(more_meta, losses)}'
     if private is not None:
         body += f',"private":{encode(as_dict(private), losses)}'
     return body + "}"

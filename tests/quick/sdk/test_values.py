@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import random
 from collections import deque
 from collections.abc import Mapping
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ import pydantic
 import pytest
 
 from stepwire.sdk._delivery import plain_values
-from stepwire.sdk._delivery.encoding import encode
+from stepwire.sdk._delivery.encoding import encode, encode_fields
 from stepwire.sdk._delivery.losses import Losses
 from stepwire.sdk._delivery.plain_values import Bounds
 
@@ -163,3 +164,14 @@ def test_an_action_with_too_many_arguments_is_not_proposed(fake, args):
         action = message.act("mail", print, args)
 
     assert (action.reason, fake.messages[0].actions) == ("invalid", [])
+
+
+def test_fields_are_encoded_as_any_other_value_is():
+    chance = random.Random(1)
+    names = ["a", 'b"\n', "é\ud83d", "x" * 201, 7, None]
+    values = [*names, 0, -3, 2**64 - 1, 10**400, True, 2.5, float("nan"), [1], {"a": "b"}]
+    for _ in range(2000):
+        fields = {chance.choice(names): chance.choice(values) for _ in range(chance.randrange(3))}
+        quick, usual = Losses(), Losses()
+        assert encode_fields(fields, quick) == encode(fields, usual)
+        assert quick.count == usual.count
