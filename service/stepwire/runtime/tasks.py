@@ -19,12 +19,13 @@ _FIRST_TICK = time.monotonic()
 
 
 def until_next_round(interval: float) -> float:
-    """Give the seconds until the next multiple of the interval."""
+    """Give the seconds until the multiple of the interval that is nearest to one interval away.
+
+    So a process that is too busy to keep the beat still rests for one interval on average.
+    """
     if not interval:
         return 0
-    # A timer may fire a little early, and that must not cause a second round.
-    margin = interval / 10
-    return margin + interval - (time.monotonic() + margin - _FIRST_TICK) % interval
+    return 1.5 * interval - (time.monotonic() - _FIRST_TICK + interval / 2) % interval
 
 
 class Tasks:

@@ -35,7 +35,7 @@ DATABASE_UP = Gauge(
 STORED = Counter("stepwire_outbox_stored", "Records that went from the outbox to the turn log.")
 REFUSED = Counter("stepwire_outbox_refused", "Tries at records that the turn log cannot store.")
 
-_GATHER_SECONDS = 2 * TICK
+_GATHER_SECONDS = 1.5 * TICK
 _CHECK_SECONDS = 2.0
 _MIGRATE_AGAIN_SECONDS = 60.0
 _LOST_SECONDS = 4.0

@@ -44,4 +44,4 @@ def test_rounds_fall_on_shared_ticks_and_none_comes_twice(monkeypatch):
             wait = until_next_round(interval)
         ticks = (now + wait - first_tick) / TICK
         assert ticks == pytest.approx(round(ticks), abs=0.001)
-        assert 0.099 < wait / interval < 1.101
+        assert 0.499 < wait / interval < 1.501
