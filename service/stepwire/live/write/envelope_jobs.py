@@ -90,10 +90,8 @@ def _addressed_job(
         cause = "message_id is not that of this conversation_id and request_id. Send one address."
         raise Refusal("invalid", cause, field="message_id")
     job = _job(org, key_name, message_id, fields, pieces, is_admin)
-    job.new_message = {"conversation_id": conversation_id, "request_id": request_id}
-    if job.options:
-        job.new_message |= options_for(message_id, fields)
-    job.created_at = created_at
+    address = {"conversation_id": conversation_id, "request_id": request_id}
+    job.new_message, job.created_at = address | options_for(message_id, fields), created_at
     return job
 
 
